@@ -278,6 +278,7 @@ def test_passes_read_no_other_column(tmp_path):
 @pytest.mark.parametrize("seed", range(40))
 def test_any_column_reads_as_its_python_lists_do(tmp_path, rng, shake, monkeypatch, seed):
     monkeypatch.setattr(ipc, "SMALL_BATCH", 0)
+    monkeypatch.setattr(ipc, "SMALL_COLUMN", rng.choice([0, 0, 1000]))
     width, rows = int(rng.integers(1, 10)), []
     element = rng.choice([pa.float32(), pa.float64(), pa.int8(), pa.uint32(), pa.bool_()])
     kind = rng.choice([pa.list_(element), pa.large_list(element), pa.list_(element, width)])
@@ -293,7 +294,8 @@ def test_any_column_reads_as_its_python_lists_do(tmp_path, rng, shake, monkeypat
     if suffix == ".parquet" and pa.types.is_fixed_size_list(kind):
         suffix = ".arrow"  # older pyarrow cannot read its null rows from Parquet
     size = int(rng.integers(20, 300))
-    source = plain.shards(table, tmp_path, 2, suffix, row_group_size=size) if suffix else table
+    options = {"row_group_size": size, "compression": rng.choice([None, "lz4", "zstd"])}
+    source = plain.shards(table, tmp_path, 2, suffix, **options) if suffix else table
     lists = table["v"].to_pylist()
     usable = [i for i, row in enumerate(lists) if row and len(row) == width and None not in row]
     result = sc.kcenter(source, 12, on_invalid="skip", **shake())
@@ -377,3 +379,12 @@ def test_a_pandas_index_is_a_column_but_never_a_coordinate():
 def test_the_filter_comes_before_the_length():
     table = pa.table({"v": [[1.0]] * 99 + [[1.0, 2.0]] * 2, "model": ["a"] * 99 + ["b"] * 2})
     assert sc.stats(table, where="model = b").centroid.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("suffix", [".arrow", ".arrows"])
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_a_compressed_batch_larger_than_the_budget_is_streamed(tmp_path, rng, codec, suffix):
+    x = np.tile(rng.integers(9, size=(1000, 100)).astype(float), (200, 1))  # 160 MB
+    path = plain.write(x, tmp_path / f"a{suffix}", compression=codec)
+    result = sc.stats(path, memory="150MiB")
+    assert result.centroid == pytest.approx(x.mean(axis=0), rel=1e-12)

@@ -117,11 +117,15 @@ def test_a_failing_checksum(tmp_path, refused):
 
 @pytest.mark.parametrize(
     "name",
-    ["a.parquet", "a.arrow", "a.arrows", "large.parquet", "large.arrow", "lz4.arrow", "a.npy"],
+    [
+        *("a.parquet", "a.arrow", "a.arrows", "a.npy", "lz4.arrow"),
+        *("large.parquet", "large.arrow", "large-lz4.arrow"),
+    ],
 )
 def test_damage_never_gives_a_traceback(tmp_path, rng, monkeypatch, name):
     if "large" in name:
         monkeypatch.setattr(ipc, "SMALL_BATCH", 0)
+        monkeypatch.setattr(ipc, "SMALL_COLUMN", 0)
         monkeypatch.setattr(parquet, "SMALL_GROUP", 0)
     x, path = rng.standard_normal((12, 3)), tmp_path / name
     table = plain.table(x, tag=pa.array(["a", "b"] * 6).dictionary_encode(), text=["xyz"] * 12)

@@ -27,7 +27,7 @@ from streamcentroid.algorithms.traversal import Goal, Traversal
 from streamcentroid.errors import UsageError
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Centers, Vectors, to_memo
-from streamcentroid.passes.protocol import Algorithm, Pass, Resident, State, Sweep, within
+from streamcentroid.passes.protocol import Algorithm, Pass, Resident, State, Sweep
 from streamcentroid.shards.arrays import Array
 from streamcentroid.shards.chunks import Chunk
 
@@ -132,8 +132,10 @@ def kcenter(
     return walk.outcome(rows) if rows else None
 
 
-def _rounds(walk: Traversal, rows: int, size: int, floor: Rank) -> Algorithm[int]:
-    """Pick from the dataset while its farthest row beats `floor`. Returns its number of rows."""
+def _rounds(
+    walk: Traversal, rows: int, size: int, floor: Rank, over: Resident | None = None
+) -> Algorithm[int]:
+    """Pick from the dataset, or `over`, while its farthest row beats `floor`. Counts its rows."""
     scout, check, spent, seen, gained = None, None, None, 0, 1
     while walk.wanted:
         yield walk.progress()
@@ -153,7 +155,7 @@ def _rounds(walk: Traversal, rows: int, size: int, floor: Rank) -> Algorithm[int
                 Farthest(walk, opening, floor),
                 Sample(sample, step=min(13, rows // sample // 8 | 1)),
             ]
-        spent, *others = yield Sweep(passes)
+        spent, *others = yield Sweep(passes, over)
         pool, met, before = spent.close(), len(walk.centers), len(walk.rows)
         seen = seen or pool.seen
         if scout and check:
@@ -177,8 +179,7 @@ def _exhaust(walk: Traversal, pool: Chunk, memo: Array | None, floor: Rank) -> A
     """Pick from rows in memory while the farthest of them beats `floor`."""
     centers, flat = walk.centers, flat_rows(pool.x.shape[1])
     if len(pool) > flat * 3 // 2 and not centers.boxed:
-        inner = _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor)
-        yield from within(Resident(pool, memo), inner)
+        yield from _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor, Resident(pool, memo))
         return
     pool = pool.in_order()
     gaps, picked = centers.nearest(pool.x)[1], walk.picked()

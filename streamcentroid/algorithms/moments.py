@@ -40,11 +40,12 @@ def _sums(chunk: Chunk, *shifts: Array) -> tuple[Array, float]:
         y[...] = widen(x[block])
         for shift in shifts:
             y -= shift[block, None] if across else shift
+        # `dot` lets other threads run, and `@` does not when its result is short.
         if across:
-            total[block] = y @ ones
+            total[block] = y.dot(ones)
         else:
-            total += ones[block] @ y
-        squares += float(y.ravel() @ y.ravel()) / count
+            total += ones[block].dot(y)
+        squares += float(y.ravel().dot(y.ravel())) / count
     return total / count, squares
 
 

@@ -100,21 +100,21 @@ class Progress:
     state: Callable[[], State] | None = None  # enough to resume from, until the next request
 
 
-Algorithm: TypeAlias = Generator[Sweep | Each | Progress, Any, T]
+Request: TypeAlias = Sweep | Each | Progress
+Algorithm: TypeAlias = Generator[Request, Any, T]
 
 
-def within(rows: Resident, algorithm: Algorithm[T]) -> Algorithm[T]:
-    """Run an algorithm with `rows` as its dataset."""
+def drive(algorithm: Algorithm[T], serve: Callable[[Request], Any]) -> T:
+    """Run an algorithm to its end, with `serve` to answer its requests."""
     answer = None
     while True:
         try:
             request = algorithm.send(answer)
         except StopIteration as stop:
             return stop.value
-        if isinstance(request, Sweep) and request.over is None:
-            request = Sweep(request.passes, rows)
-        answer = None  # a pool must not outlive its use
-        answer = yield request
+        del answer  # a pool must not outlive its use
+        answer = serve(request)
+        del request
 
 
 def one_pass(each: Pass) -> Algorithm[Any]:

@@ -19,9 +19,11 @@ from streamcentroid.passes.protocol import (
     Each,
     Pass,
     Progress,
+    Request,
     Resident,
     State,
     Sweep,
+    drive,
 )
 from streamcentroid.passes.scan import Scanned, Totals, scan, scan_remotely
 from streamcentroid.passes.scratch import Memos, ScratchFile, Spool
@@ -71,7 +73,8 @@ class Scheduler:
         self.passes = 0
         self.tally = Tally()
         self._source, self._resources, self._observer = source, resources, observer
-        self._checkpoint = checkpoint
+        self._checkpoint, self._saved_at = checkpoint, time.monotonic()
+        self._unsaved: Callable[[], State] | None = None
         self._largest_memos: dict[int, float] = {}  # of the pieces that have memos
         self._sound: set[int] = set()  # pieces in which no value was at fault
         self._stopped = threading.Event()
@@ -92,44 +95,40 @@ class Scheduler:
         return mapped(self._pools[level], function, items, threads + 1 if level else 4 * threads)
 
     def run(self, algorithm: Algorithm[T]) -> T:
-        state: Callable[[], State] | None = None
-        saved_at, answer = time.monotonic(), None
         with single_threaded_blas(), reusing_memory():
-            while True:
-                try:
-                    request = algorithm.send(answer)
-                except StopIteration as stop:
-                    return stop.value
-                answer = None
-                if isinstance(request, Progress):
-                    self._observer.picked(request.picks, request.figure)
-                    state = request.state or state
-                    due = time.monotonic() - saved_at > CHECKPOINT_SECONDS and bool(request.state)
-                else:
-                    due = isinstance(request, Sweep) and request.over is None
-                if due and state and self._checkpoint and self.passes:
-                    self._checkpoint(state())
-                    state, saved_at = None, time.monotonic()
-                if isinstance(request, Each):
-                    answer = list(map_on_threads(self._run_alone, request.tasks, request.at_once))
-                elif isinstance(request, Sweep) and request.over:
-                    answer = self._sweep_resident(request.passes, request.over, self.map)
-                elif isinstance(request, Sweep):
-                    answer = self._sweep(request.passes)
-                del request
+            return drive(algorithm, self._serve)
+
+    def _serve(self, request: Request) -> Any:
+        if isinstance(request, Progress):
+            self._observer.picked(request.picks, request.figure)
+            self._unsaved = request.state or self._unsaved
+            if request.state and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                self._save()
+            return None
+        if isinstance(request, Each):
+            return list(map_on_threads(self._run_alone, request.tasks, request.at_once))
+        if request.over:
+            return self._sweep_resident(request.passes, request.over, self.map)
+        self._save()
+        return self._sweep(request.passes)
+
+    def _save(self) -> None:
+        if self._unsaved and self._checkpoint and self.passes:
+            self._checkpoint(self._unsaved())
+            self._unsaved, self._saved_at = None, time.monotonic()
 
     def _run_alone(self, task: Callable[[], tuple[Chunk, Algorithm[T]]]) -> T:
         chunk, algorithm = task()
-        rows, answer = Resident(chunk), None
-        while not self._stopped.is_set():
-            try:
-                request = algorithm.send(answer)
-            except StopIteration as stop:
-                return stop.value
-            answer = None
+        rows = Resident(chunk)
+
+        def serve(request: Request) -> Any:
+            if self._stopped.is_set():
+                raise CancelledError
             if isinstance(request, Sweep):
-                answer = self._sweep_resident(request.passes, request.over or rows, map)
-        raise CancelledError
+                return self._sweep_resident(request.passes, request.over or rows, map)
+            return None
+
+        return drive(algorithm, serve)
 
     def _sweep_resident(
         self, passes: Sequence[Pass], rows: Resident, mapper: Callable[..., Iterator[Any]]

@@ -1,6 +1,7 @@
 """The one place where columns become vectors."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -201,9 +202,8 @@ class Layout:
 
     def read(self, batch: pa.RecordBatch) -> tuple[Array, list[Fault]]:
         """The batch's values, one row each, and its faults. Faulty rows hold anything."""
-        if len(self.columns) > 1 and self.stored.kind != "b":
-            own = batch.select(self.columns)
-            if self._is_plain(own):
+        if len(self.columns) > 1 and (own := self._plain_columns(batch)) is not None:
+            with suppress(pa.ArrowTypeError):  # raised for nulls and booleans
                 return own.to_tensor(row_major=False).to_numpy(), []
         read = [_read_column(n, batch.column(n), k) for n, k in zip(self.columns, self.lengths)]
         faults = [fault for _, found in read for fault in found if fault.rows.any()]
@@ -211,12 +211,13 @@ class Layout:
             blocks = [x.astype(self.stored, copy=False) for x, _ in read]
         return (blocks[0] if len(blocks) == 1 else np.vstack([x.T for x in blocks]).T), faults
 
-    def _is_plain(self, own: pa.RecordBatch) -> bool:
-        """Whether every column is scalars of the stored type, with no nulls."""
+    def _plain_columns(self, batch: pa.RecordBatch) -> pa.RecordBatch | None:
+        """The vector's columns, if all are scalars of the stored type."""
         expected = self._plain_schema
-        # One call settles the usual case. Columns marked non-null need the slower comparison.
-        same = own.schema.equals(expected) or own.schema.types == expected.types
-        return same and not any(array.null_count for array in own.columns)
+        if batch.schema.equals(expected):  # the usual case, without a Python object a column
+            return batch
+        own = batch.select(self.columns)
+        return own if own.schema.equals(expected) or own.schema.types == expected.types else None
 
     @cached_property
     def _plain_schema(self) -> pa.Schema:

@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 
+def request_bytes(remote: bool) -> int:
+    """How much to fetch at a time when streaming a column."""
+    return 8 << 20 if remote else 1 << 16
+
+
 class Part(NamedTuple):
     """A row group, a record batch or a whole array: rows that decode on their own."""
 

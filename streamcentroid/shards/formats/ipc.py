@@ -1,21 +1,38 @@
 """Arrow shards, in the file (Feather) and stream formats."""
 
-import struct
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from streamcentroid.shards.formats import ipc_messages as messages
-from streamcentroid.shards.formats.base import Part, Reader
+from streamcentroid.shards.formats.base import Part, Reader, request_bytes
+from streamcentroid.shards.formats.ipc_buffers import decoded_size, open_buffer
 from streamcentroid.shards.formats.ipc_messages import Message, read_exactly
-from streamcentroid.shards.formats.ipc_slices import Extent, Slicer, can_slice, extents
+from streamcentroid.shards.formats.ipc_slices import buffer_count, can_slice, slice_rows
 
 SMALL_BATCH = 1 << 20  # under this, one read beats a read per buffer
+SMALL_COLUMN = 8 << 20  # and under this, decompressing it whole holds no more than streaming it
+DECOMPRESSOR = 10 << 20  # the window of zstd's level 19, and Arrow's buffers
+
+
+class _Column(NamedTuple):
+    """One column of one batch."""
+
+    kind: pa.DataType
+    extents: list[tuple[int, int]]  # each buffer's offset in the body, and its length
+    size: int  # decoded
+    is_sliced: bool  # by us; the others are read whole, by pyarrow
+
+    @property
+    def stored(self) -> int:
+        return sum(max(0, length) for _, length in self.extents)
 
 
 class _Arrow(Reader):
     _file: pa.NativeFile
+    _request: int
     _big_endian: bool
     _reads_whole_messages: bool
 
@@ -32,17 +49,36 @@ class _Arrow(Reader):
             raise ValueError("a record batch is missing")
         return message
 
-    def _sliceable(self, message: Message) -> set[str]:
-        if self._big_endian or message.header.has(3) or message.end - message.body < SMALL_BATCH:
-            return set()
-        return {field.name for field in self.schema if can_slice(field.type)}
+    def _columns(self, message: Message) -> dict[str, _Column]:
+        rows, codec = message.header.number(0, "<q"), message.codec
+        buffers = iter(message.header.structs(2, "<qq"))
+        variadic = iter(message.header.structs(4, "<q"))
+        is_plain = not (self._big_endian or message.is_legacy)
+        worth_slicing = is_plain and (bool(codec) or message.end - message.body >= SMALL_BATCH)
+        columns = {}
+        for name, kind in zip(self.schema.names, self.schema.types):
+            extents = [next(buffers, (0, 0)) for _ in range(buffer_count(kind, variadic))]
+            if pa.types.is_floating(kind):
+                size = rows * kind.byte_width
+            else:
+                size = sum(
+                    max(length, decoded_size(self._file, message.body + offset) if codec else 0)
+                    for offset, length in extents
+                    if length > 0
+                )
+            sliced = worth_slicing and (size > SMALL_COLUMN or not codec) and can_slice(kind)
+            columns[name] = _Column(kind, extents, size, sliced)
+        return columns
 
-    def _decoded_size(self, message: Message, buffer: Extent) -> int:
-        offset, length = buffer
-        if message.header.has(3) and length:  # a compressed buffer opens with its full length
-            (full,) = struct.unpack("<q", read_exactly(self._file, message.body + offset, 8))
-            return max(full, length)
-        return max(0, length)
+    def _held(self, message: Message, columns: list[_Column]) -> int:
+        whole = [column for column in columns if not column.is_sliced]
+        held = sum(column.stored for column in whole)
+        if whole and self._reads_whole_messages:
+            held = 2 * (message.end - message.start)
+        if message.codec or self._big_endian:
+            streams = len(columns) - len(whole)
+            held += sum(c.size for c in whole) + streams * (DECOMPRESSOR + self._request)
+        return held
 
     def parts(self, columns: Sequence[str]) -> list[Part]:
         parts, start = [], 0
@@ -52,53 +88,54 @@ class _Arrow(Reader):
                 raise ValueError("a record batch disagrees with its columns on their length")
             if rows <= 0:
                 continue
-            buffers, sliceable = extents(message, self.schema), self._sliceable(message)
-            sizes = {n: sum(self._decoded_size(message, b) for b in buffers[n]) for n in buffers}
-            held, size = [], []
-            for names in (set(columns) & set(sizes), set(sizes)):
-                whole = names - sliceable
-                stored = sum(length for name in whole for _, length in buffers[name])
-                if whole and self._reads_whole_messages:
-                    stored = 2 * (message.end - message.start)
-                decoded = sum(sizes[n] for n in whole) * (message.header.has(3) or self._big_endian)
-                held.append(stored + decoded + 2 * dictionaries)
-                size.append(sum(sizes[name] for name in names) // rows + 1)
-            divisible = bool(sliceable) and held[0] <= size[0] * rows // 8
+            found = self._columns(message)
+            listed, every = [found[n] for n in set(columns) & set(found)], list(found.values())
+            held, held_whole = (self._held(message, c) + 2 * dictionaries for c in (listed, every))
+            size, size_whole = (sum(c.size for c in some) // rows + 1 for some in (listed, every))
+            sliced = not message.codec and any(column.is_sliced for column in every)
+            divisible = sliced and held <= size * rows // 8
             place = (message.start, key)
-            parts.append(Part(start, rows, place, held[0], held[1], size[0], size[1], divisible))
+            parts.append(Part(start, rows, place, held, held_whole, size, size_whole, divisible))
             start += rows
         return parts
 
     def batches(self, part: Part, columns: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
         message = self._message(part.place[0])
-        sliceable = self._sliceable(message)
-        buffers = extents(message, self.schema) if sliceable else {}
-        if fields := [self.schema.get_field_index(n) for n in columns if n not in sliceable]:
+        found, codec = self._columns(message), message.codec
+        buffers = {
+            name: [
+                open_buffer(self._file, message.body + offset, length, codec, self._request)
+                for offset, length in found[name].extents
+            ]
+            for name in columns
+            if found[name].is_sliced
+        }
+        if fields := [self.schema.get_field_index(n) for n in columns if n not in buffers]:
             options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
             whole = self._decode(part.place[1], options)
             whole.validate(full=True)
-        end = part.skip + part.rows
+        end, schema = part.skip + part.rows, pa.schema([(n, found[n].kind) for n in columns])
         for start in range(part.skip, end, size):
             stop = min(start + size, end)
-            if not sliceable:
+            if not buffers:
                 yield whole[start:stop]
                 continue
-            arrays = []
-            for name in columns:
-                if name in sliceable:
-                    slicer = Slicer(self._file, message.body, buffers[name])
-                    arrays.append(slicer.rows(self.schema.field(name).type, start, stop))
-                    arrays[-1].validate(full=True)
-                else:
-                    arrays.append(whole.column(name)[start:stop])
-            yield pa.RecordBatch.from_arrays(arrays, columns)
+            arrays = [
+                slice_rows(found[name].kind, iter(buffers[name]), start, stop)
+                if name in buffers
+                else whole.column(name)[start:stop]
+                for name in columns
+            ]
+            batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
+            batch.validate(full=True)
+            yield batch
 
 
 class ArrowFile(_Arrow):
     _reads_whole_messages = False
 
     def __init__(self, file: pa.NativeFile, remote: bool) -> None:
-        self._file = file
+        self._file, self._request = file, request_bytes(remote)
         self.schema = pa.ipc.open_file(file).schema
         self._footer = messages.read_footer(file)
         self._big_endian = bool(self._footer.table(1).number(0, "<h"))
@@ -119,7 +156,7 @@ class ArrowStream(_Arrow):
         first = messages.read_message(file, 0)
         if first is None or first.kind != messages.SCHEMA:
             raise ValueError("it does not start with a schema")
-        self._file, self._first = file, first
+        self._file, self._request, self._first = file, request_bytes(remote), first
         self._big_endian = bool(first.header.number(0, "<h"))
         self.schema = pa.ipc.open_stream(read_exactly(file, 0, first.end)).schema
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 SCHEMA, DICTIONARY, BATCH = 1, 2, 3
+V5 = 4
 
 
 class Flat:
@@ -53,6 +54,12 @@ class Message(NamedTuple):
     start: int
     body: int
     end: int
+    is_legacy: bool  # Arrow 0.17 named the codec in a note, which only pyarrow reads
+
+    @property
+    def codec(self) -> str | None:
+        """How a batch's buffers are compressed."""
+        return ("lz4", "zstd")[self.header.table(3).number(0, "<B")] if self.header.has(3) else None
 
 
 def read_exactly(file: pa.NativeFile, start: int, size: int) -> pa.Buffer:
@@ -80,7 +87,8 @@ def read_message(file: pa.NativeFile, start: int) -> Message | None:
     end = body + message.number(3, "<q")
     if not body <= end <= file.size():
         raise ValueError("it ends in the middle of a message")
-    return Message(message.number(1, "<B"), message.table(2), start, body, end)
+    is_legacy = message.number(0, "<h") < V5 and message.has(4)
+    return Message(message.number(1, "<B"), message.table(2), start, body, end, is_legacy)
 
 
 def read_footer(file: pa.NativeFile) -> Flat:

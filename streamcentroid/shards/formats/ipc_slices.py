@@ -1,19 +1,16 @@
-"""Reads some rows of some columns out of an uncompressed Arrow batch.
+"""Reads some rows of some columns out of an Arrow batch.
 
 pyarrow reads a batch whole or maps the file. The first breaks the memory budget; the second
 works on no object store, and kills the process if the file is truncated meanwhile.
 """
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamcentroid.shards.formats.ipc_messages import Message, read_exactly
-
-Extent = tuple[int, int]  # a buffer's offset in the body, and its length
+from streamcentroid.shards.formats.ipc_buffers import Compressed, Stored
 
 
 def _storage(kind: pa.DataType) -> pa.DataType:
@@ -41,7 +38,7 @@ def can_slice(kind: pa.DataType) -> bool:
     return bool(types.is_primitive(kind) or types.is_fixed_size_binary(kind)) and kind != pa.null()
 
 
-def _buffer_count(kind: pa.DataType, variadic: Iterator[tuple[int]]) -> int:
+def buffer_count(kind: pa.DataType, variadic: Iterator[tuple[int]]) -> int:
     if types.is_floating(kind):
         return 2
     kind = _storage(kind)
@@ -50,53 +47,36 @@ def _buffer_count(kind: pa.DataType, variadic: Iterator[tuple[int]]) -> int:
         own -= 1  # no validity bitmap is written
     elif types.is_string_view(kind) or types.is_binary_view(kind):
         own += next(variadic, (0,))[0]
-    return own + sum(_buffer_count(child, variadic) for child in _children(kind))
+    return own + sum(buffer_count(child, variadic) for child in _children(kind))
 
 
-def extents(message: Message, schema: pa.Schema) -> dict[str, list[Extent]]:
-    """Each column's buffers, depth first."""
-    buffers = iter(message.header.structs(2, "<qq"))
-    variadic = iter(message.header.structs(4, "<q"))
-    return {f.name: list(islice(buffers, _buffer_count(f.type, variadic))) for f in schema}
-
-
-class Slicer:
-    """Builds one column's rows from the parts of its buffers that they use."""
-
-    def __init__(self, file: pa.NativeFile, body: int, buffers: list[Extent]) -> None:
-        self._file, self._body, self._buffers = file, body, buffers[::-1]
-
-    def _read(self, start: int, end: int) -> pa.Buffer:
-        offset, length = self._buffers.pop()
-        if not 0 <= start <= end <= length:
-            raise ValueError("a column points outside its buffers")
-        return read_exactly(self._file, self._body + offset + start, end - start)
-
-    def _validity(self, start: int, end: int) -> pa.Buffer | None:
-        if self._buffers[-1][1]:
-            return self._read(start // 8, (end + 7) // 8)
-        self._buffers.pop()  # a column without nulls has an empty bitmap
-        return None
-
-    def rows(self, kind: pa.DataType, start: int, end: int) -> pa.Array:
-        if isinstance(kind, pa.BaseExtensionType):
-            return kind.wrap_array(self.rows(kind.storage_type, start, end))
-        lead = start % 8  # so that bitmaps start on a byte
-        start -= lead
-        buffers = [self._validity(start, end)]
-        first, last = start, end
-        if types.is_primitive(kind) or types.is_fixed_size_binary(kind):
-            buffers.append(self._read(start * kind.bit_width // 8, (end * kind.bit_width + 7) // 8))
-        elif form := _offset_type(kind):
-            size, is_empty = np.dtype(form).itemsize, self._buffers[-1][1] == 0 == end
-            data = self._read(start * size, 0 if is_empty else (end + 1) * size)
-            offsets = np.zeros(1, form) if is_empty else np.frombuffer(data, form)
-            first, last = int(offsets[0]), int(offsets[-1])
-            buffers.append(pa.py_buffer(offsets - offsets[0]))
-            if not kind.num_fields:
-                buffers.append(self._read(first, last))
-        elif types.is_fixed_size_list(kind):
-            first, last = start * kind.list_size, end * kind.list_size
-        children = [self.rows(child, first, last) for child in _children(kind)]
-        array = pa.Array.from_buffers(kind, end - start, buffers, children=children or None)
-        return array.slice(lead) if lead else array
+def slice_rows(
+    kind: pa.DataType, buffers: Iterator[Stored | Compressed], start: int, end: int
+) -> pa.Array:
+    """A column's rows, from the parts of its buffers (depth first) that they use."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return kind.wrap_array(slice_rows(kind.storage_type, buffers, start, end))
+    bitmap = next(buffers)  # empty in a column without nulls
+    lead = start % 8 if bitmap.size or types.is_boolean(kind) else 0  # bits start on a byte
+    start -= lead
+    read = [bitmap.read(start // 8, (end + 7) // 8) if bitmap.size else None]
+    first, last = start, end
+    if types.is_primitive(kind) or types.is_fixed_size_binary(kind):
+        bits = kind.bit_width
+        read.append(next(buffers).read(start * bits // 8, (end * bits + 7) // 8))
+    elif form := _offset_type(kind):
+        size, stored = np.dtype(form).itemsize, next(buffers)
+        offsets = np.zeros(1, form)
+        if stored.size or end:
+            offsets = np.frombuffer(stored.read(start * size, (end + 1) * size), form)
+        first, last = int(offsets[0]), int(offsets[-1])
+        read.append(pa.py_buffer(offsets - offsets[0]))
+        if not kind.num_fields:
+            read.append(next(buffers).read(first, last))
+    elif types.is_fixed_size_list(kind):
+        first, last = start * kind.list_size, end * kind.list_size
+    children = None
+    if kind.num_fields:
+        children = [slice_rows(child, buffers, first, last) for child in _children(kind)]
+    array = pa.Array.from_buffers(kind, end - start, read, children=children)
+    return array.slice(lead) if lead else array

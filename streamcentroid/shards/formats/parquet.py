@@ -8,12 +8,10 @@ from itertools import compress
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from streamcentroid.shards.formats.base import Part, Reader
+from streamcentroid.shards.formats.base import Part, Reader, request_bytes
 
 SMALL_GROUP = 1 << 18  # not worth a look at each column
 USUAL_PAGE = 1 << 20
-LOCAL_BUFFER = 1 << 16
-REMOTE_BUFFER = 8 << 20
 
 
 class _Reached(Exception):
@@ -36,7 +34,7 @@ class _Unread(io.BytesIO):
 class Parquet(Reader):
     def __init__(self, file: pa.NativeFile, remote: bool) -> None:
         self._raw = file
-        self._buffer = REMOTE_BUFFER if remote else LOCAL_BUFFER
+        self._buffer = request_bytes(remote)
         # Only these two settings together stream a row group instead of holding it.
         self._file = pq.ParquetFile(
             file, pre_buffer=False, buffer_size=self._buffer, page_checksum_verification=True
