@@ -25,7 +25,6 @@ from streamcentroid.algorithms.pool import (
     row_hash,
     shortlist,
 )
-from streamcentroid.metrics.catalog import fold
 from streamcentroid.passes.protocol import Algorithm, Progress, Resident, State, Sweep
 from streamcentroid.shards.arrays import Array, tiles
 from streamcentroid.shards.chunks import Chunk
@@ -44,7 +43,7 @@ def residuals(moments: Moments, x: Array, r: Array) -> Array:
     for tile in tiles(*x.shape):
         terms = moments.centred(x[tile])
         terms += r
-        scores[tile] = fold(np.add, np.square(terms, out=terms))
+        scores[tile] = np.square(terms, out=terms).sum(axis=1)
     return scores
 
 

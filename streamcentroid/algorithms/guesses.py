@@ -70,7 +70,9 @@ class Check(Pass):
         if estimates.exact:
             exact = table[:, rivals]
         else:
-            exact[guess, row] = self._centers.pairs(rows.x, rivals[row], self.guesses.x, guess)
+            exact[guess, row] = self._centers.metric.pairs_at(
+                rows.x, rivals[row], self.guesses.x, guess
+            )
         rows = rows[rivals]
         gaps = _running_minimum(self._centers.nearest(rows.x)[1], exact)
         gaps[~contested[:, rivals]] = -1
@@ -131,7 +133,7 @@ class Scout:
         if not is_clustered or not self._chances or walk.wanted < 3:
             return None
         known = self._known.in_order()
-        pool = walk.centers.hold(known.x, known.rows, walk.centers.nearest(known.x)[1])
+        pool = walk.hold(known)
         picks: list[int] = []
         gaps = []
         while len(picks) < min(walk.wanted, self._allowance, 1 + len(self._sample) // 4):

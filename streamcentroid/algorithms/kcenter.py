@@ -7,7 +7,7 @@ row is the classic schedule. A large pool is itself a small dataset, and is trea
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,11 @@ PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
 def flat_rows(width: int) -> int:
     """The most rows for which one matrix-vector product per pick is the fastest way."""
     return max(256, min(4096, (1 << 19) // width))
+
+
+def is_flat(rows: int, width: int) -> bool:
+    """Whether so few rows are not worth a pool within them."""
+    return rows <= flat_rows(width) * 3 // 2
 
 
 def inner_rows(rows: int, width: int) -> int:
@@ -96,24 +101,23 @@ class Farthest(Best):
         return shortlist(chunk, at, values, self.size, floor)
 
 
-def kcenter(
-    metric: Metric,
-    goal: Goal,
-    plan: Plan,
-    sample: Array | None,
-    inherited: Vectors,
-    start: Chunk | None,
-    state: State | None,
-) -> Algorithm[State | None]:
-    """Add to `inherited` centers, or begin at `start`, or else at the first row.
+class Known(NamedTuple):
+    """What is known of the rows without a pass."""
 
-    `sample` is a few typical rows, to set up the filter. Without it, a pass fetches them.
-    """
-    everything = None
+    start: Chunk | None = None  # the first center, if none is inherited; by default the first row
+    sample: Array | None = None  # a few typical rows, to set up the filter
+    everything: Chunk | None = None
+
+
+def kcenter(
+    metric: Metric, goal: Goal, plan: Plan, known: Known, inherited: Vectors, state: State | None
+) -> Algorithm[State | None]:
+    """Add to the `inherited` centers, if there are any, and to the picks in `state`."""
+    start, sample, everything = known
     if sample is None and state and len(state["rows"]):
         sample = state["x"]
     all_fit = plan.pool_rows > 1 and plan.rows <= plan.pool_rows
-    if sample is None or all_fit:
+    if sample is None or (all_fit and not everything):
         first = (yield Sweep([First(plan.rows if all_fit else 16)])).pop().close()
         if not len(first.chunk):
             return None
@@ -177,14 +181,11 @@ def _rounds(
 
 def _exhaust(walk: Traversal, pool: Chunk, memo: Array | None, floor: Rank) -> Algorithm[None]:
     """Pick from rows in memory while the farthest of them beats `floor`."""
-    centers, flat = walk.centers, flat_rows(pool.x.shape[1])
-    if len(pool) > flat * 3 // 2 and not centers.boxed:
+    if not is_flat(*pool.x.shape) and not walk.centers.boxed:
         yield from _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor, Resident(pool, memo))
         return
     pool = pool.in_order()
-    gaps, picked = centers.nearest(pool.x)[1], walk.picked()
-    gaps[pool.rows.searchsorted(picked[among(picked, pool.rows)])] = -1
-    holder = centers.hold(pool.x, pool.rows, gaps)
+    holder = walk.hold(pool)
     while walk.wanted:
         # With a radius to stop at, small steps waste fewer picks past it.
         step = PICKS_AT_ONCE if walk.goal.close_enough < 0 else 8 + len(walk.rows) // 8

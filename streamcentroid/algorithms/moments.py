@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamcentroid.metrics.base import summing_order
 from streamcentroid.passes.protocol import Algorithm, Pass, State, Sweep
 from streamcentroid.shards.arrays import Array, tiles, widen
 from streamcentroid.shards.chunks import Chunk
@@ -20,7 +21,7 @@ class Moments(NamedTuple):
     variance: float  # the mean of |x - centroid|²
 
     def centred(self, x: Array) -> Array:
-        y = np.array(widen(x), np.float64, order="C")
+        y = np.array(widen(x), np.float64, order=summing_order(x))
         y -= self.shift
         y -= self.offset
         return y

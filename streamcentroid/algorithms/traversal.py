@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamcentroid.algorithms.pool import among
 from streamcentroid.errors import InputError
 from streamcentroid.metrics.base import Metric
-from streamcentroid.metrics.centers import Centers
+from streamcentroid.metrics.centers import Centers, Holder
 from streamcentroid.passes.protocol import Progress, State
 from streamcentroid.shards.arrays import Array
 from streamcentroid.shards.chunks import Chunk
@@ -51,6 +52,12 @@ class Traversal:
 
     def picked(self) -> Array:
         return np.sort(np.array(self.rows, np.int64))
+
+    def hold(self, pool: Chunk) -> Holder:
+        """Rows in order, ready to be taken farthest first."""
+        picked = self.picked()
+        at = pool.rows.searchsorted(picked[among(picked, pool.rows)])
+        return self.centers.hold(pool.x, pool.rows, at)
 
     def extend(self, picks: Chunk, gaps: Array) -> None:
         """Take these rows in order, each the farthest in its turn, until the goal is met."""

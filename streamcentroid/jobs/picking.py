@@ -18,7 +18,6 @@ from streamcentroid.metrics.catalog import METRICS
 from streamcentroid.metrics.centers import Vectors
 from streamcentroid.passes.protocol import Algorithm, State
 from streamcentroid.results.types import CentroidResult, KCenterResult, StatsResult
-from streamcentroid.shards.arrays import Array
 from streamcentroid.shards.chunks import Chunk
 
 EUCLIDEAN = METRICS["euclidean"]
@@ -83,10 +82,10 @@ class KCenterRequest:
     given: Given | None
 
 
-def _start(job: Job, row: int | None) -> tuple[Chunk | None, Array | None]:
+def _known(job: Job, row: int | None) -> kcenter.Known:
     """The first center, and some rows from around it. Groups find their own in a pass."""
     if job.keys is not None:
-        return None, None
+        return kcenter.Known()
     total = job.source.listing.rows
     if row is not None and row >= total:
         raise InputError(f"--start {row} is past the last row. Pass 0 to {total - 1}.")
@@ -94,7 +93,7 @@ def _start(job: Job, row: int | None) -> tuple[Chunk | None, Array | None]:
     if chunk is None or (row is not None and row not in chunk.rows):
         raise InputError(f"--start {row} is a skipped or filtered row. Choose a usable one.")
     at = 0 if row is None else int(chunk.rows.searchsorted(row))
-    return chunk[np.array([at])], chunk.x[:: 1 + len(chunk) // 16].copy()
+    return kcenter.Known(chunk[np.array([at])], chunk.x[:: 1 + len(chunk) // 16].copy())
 
 
 def _goal(job: Job, request: KCenterRequest) -> tuple[Goal, int]:
@@ -144,7 +143,7 @@ def run_kcenter(data: Any, options: Options, request: KCenterRequest) -> KCenter
         working = 2 * min(flat, int(job.sizes.max())) * (layout.row_bytes + 4 * layout.width)
         least = own + (0 if request.classic else int(min(256, job.sizes.max()) * per_row))
         job.prepare(least + 2 * job.gathered_bytes(least + working), f"{most:,} centers", True)
-        start, sample = _start(job, request.start)
+        known = _known(job, request.start)
 
         def factory(
             group: int, room: int, state: State | None, rows: Chunk | None
@@ -153,15 +152,15 @@ def run_kcenter(data: Any, options: Options, request: KCenterRequest) -> KCenter
             centers = inherited.get(group, _NONE)
             pool = max(2, int(max(room - own - working, (room - own) / 6) / per_row))
             if rows is not None or job.source.is_array:  # in memory, another pass costs little
-                whole = size <= flat * 3 // 2 or (boxed and size <= pool)
+                whole = kcenter.is_flat(size, layout.width) or (boxed and size <= pool)
                 pool = max(2, size) if whole else min(pool, kcenter.inner_rows(size, layout.width))
             if len(centers) > 4 * goal.k and not boxed:  # a pooled row must meet every center
                 pool = min(pool, max(flat, 32 * goal.k))
-            lone = goal.k == 1 and not len(centers)  # one pass finds the witness, and that is all
+            # For one center, a pass finds the witness, and that is all.
+            lone = goal.k == 1 and not len(centers) and rows is None
             plan = kcenter.Plan(size, 1 if request.classic or lone else pool, compiled, boxed)
-            typical = sample if rows is None else rows.x
-            first = start if rows is None else rows[:1]
-            return kcenter.kcenter(metric, goal, plan, typical, centers, first, state)
+            own_rows = rows and kcenter.Known(rows[:1], rows.x, rows if size <= pool else None)
+            return kcenter.kcenter(metric, goal, plan, own_rows or known, centers, state)
 
         wave = least if request.classic else least + working
         outcomes = job.each_group(factory, wave, not request.classic, least + working)

@@ -1,15 +1,20 @@
 """The contract of a metric, and of the filter that stands in for it."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.shards.arrays import Array, gather, tiles
 from streamcentroid.shards.vectors import Fault, Layout
 
 FEW_DIMENSIONS = 7  # up to here NumPy adds from left to right, as the compiled loops do
 SQUARES, ABSOLUTES, LARGEST = 1, 2, 3
+
+
+def summing_order(x: Array) -> Literal["C", "F"]:
+    """How to lay out the terms of rows: short ones by columns, for the same sums in fewer steps."""
+    return "F" if x.shape[-1] <= FEW_DIMENSIONS else "C"
 
 
 class Metric(ABC):
@@ -28,6 +33,14 @@ class Metric(ABC):
     def pairs(self, x: Array, y: Array) -> Array:
         """The reference: float64 keys between the rows of `x` and `y`, which broadcast."""
 
+    def pairs_at(self, x: Array, rows: Array | None, y: Array, columns: Array) -> Array:
+        """The reference between `x[rows]`, or all of `x`, and `y[columns]`."""
+        keys = np.empty(len(columns))
+        for tile in tiles(len(columns), x.shape[1]):
+            some = gather(x, tile if rows is None else rows[tile])
+            keys[tile] = self.pairs(some, gather(y, columns[tile]))
+        return keys
+
     def table(self, x: Array, y: Array) -> Array:
         """The reference for every row of `x` with every row of `y`."""
         keys = np.empty((len(x), len(y)))
@@ -41,12 +54,8 @@ class Metric(ABC):
         return np.ascontiguousarray(x, np.float64)
 
     def points(self, x: Array) -> Array:
-        """Rows in the form that `between` takes: for a norm, `lift` or the same in less space."""
-        return x
-
-    def between(self, a: Array, b: Array) -> Array:
-        """`pairs` for `points`, which spares rows that are used often their lifting."""
-        return self.pairs(a, b)
+        """`lift`, or the same values in less space."""
+        return self.lift(x)
 
     def report(self, keys: Any) -> Any:
         """Keys as the distances that users see."""
@@ -84,11 +93,13 @@ class Estimates(NamedTuple):
     def exact(self) -> bool:
         return not self.relative
 
-    def upper(self, entries: Array) -> Array:
+    def upper(self, entries: Array, out: Array | None = None) -> Array:
         """Keys that are no less than the true ones. The last axis of `entries` runs over rows."""
-        if self.exact:
+        if self.exact and out is None:
             return entries
-        return (entries + (self.offset + self.margin)) * (self.unit / (1 - self.relative))
+        keys = np.add(entries, self.offset + self.margin, out=out, dtype=np.float64)
+        keys *= self.unit / (1 - self.relative)
+        return keys
 
     def limit(self, keys: Array) -> Array:
         """Table values above which the true key surely exceeds `keys`, likewise."""

@@ -79,7 +79,7 @@ class Boxes:
 
 
 class BoxedPool(Boxes):
-    """Rows, in order, with their gaps to the centers so far. The farthest are taken in turn."""
+    """A `Holder` in which a pick visits only the boxes whose gaps it could lower."""
 
     def __init__(self, metric: Metric, x: Array, rows: Array, gaps: Array) -> None:
         super().__init__(metric, x)
@@ -92,7 +92,6 @@ class BoxedPool(Boxes):
         box_kernels.elect_all(self._gaps, self._ranks, self._parents)
 
     def take(self, count: int, floor: tuple[float, int]) -> tuple[Array, Array]:
-        """Positions and gaps of up to `count` picks whose (gap, lower row) beats `floor`."""
         picks = np.empty((count, 2), np.int64)
         state = self._tree, self._x, self._parents, self._gaps, self._ranks
         work = np.empty(len(self._gaps), np.int64), np.empty(self._x.shape[1])

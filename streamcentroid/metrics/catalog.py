@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from streamcentroid.errors import InputError, UsageError
-from streamcentroid.metrics.base import ABSOLUTES, FEW_DIMENSIONS, LARGEST, SQUARES, Gauge, Metric
+from streamcentroid.metrics.base import ABSOLUTES, LARGEST, SQUARES, Gauge, Metric, summing_order
 from streamcentroid.metrics.compiled import BitGauge, NormGauge
 from streamcentroid.metrics.product import CosineGauge, ProductGauge
 from streamcentroid.shards.arrays import Array, tiles, widen
@@ -14,16 +14,6 @@ from streamcentroid.shards.chunks import SMALLEST
 from streamcentroid.shards.vectors import Fault, Layout
 
 EARTH_KM = 6371.0088
-
-
-def fold(combine: np.ufunc, terms: Array) -> Array:
-    """Reduce the last axis, in the order that NumPy uses for C-contiguous rows."""
-    if terms.shape[-1] > FEW_DIMENSIONS or terms.size < 1024:
-        return combine.reduce(terms, axis=-1)
-    total = terms[..., 0].copy()  # the same sums, without a call per row
-    for column in range(1, terms.shape[-1]):
-        combine(total, terms[..., column], out=total)
-    return total
 
 
 class _Norm(Metric):
@@ -37,24 +27,13 @@ class _Norm(Metric):
         return np.require(x, None, ["C", "A"]) if as_is else self.lift(x)
 
     def pairs(self, x: Array, y: Array) -> Array:
-        return self._keys(self.lift(x), self.lift(y), x)
-
-    def between(self, a: Array, b: Array) -> Array:
-        return self._keys(np.ascontiguousarray(a, float), np.ascontiguousarray(b, float), a)
-
-    def _keys(self, a: Array, b: Array, x: Array) -> Array:
-        """`a` is overwritten if it is a copy, which it is not if it is `x` or a view."""
-        term = np.square if self.norm == SQUARES else np.abs
-        combine = np.maximum if self.norm == LARGEST else np.add
-        if a.shape[-1] > FEW_DIMENSIONS or max(a.size, b.size) < 512:
-            is_copy = a.base is None and a is not x and (a.shape == b.shape or b.ndim == 1)
-            terms = np.subtract(a, b, out=a if is_copy else None)
-            return combine.reduce(term(terms, out=terms), axis=-1)
-        total = term(a[..., 0] - b[..., 0])  # the same sums as `fold`, a column at a time
-        for column in range(1, a.shape[-1]):
-            terms = a[..., column] - b[..., column]
-            combine(total, term(terms, out=terms), out=total)
-        return total
+        a, b = self.lift(x), self.lift(y)
+        order = summing_order(a)
+        is_spare = order == "C" and a.base is None and a is not x
+        fits = a.shape == b.shape or b.size == b.shape[-1]
+        terms = np.subtract(a, b, out=a if is_spare and fits else None, order=order)
+        (np.square if self.norm == SQUARES else np.abs)(terms, out=terms)
+        return (np.maximum if self.norm == LARGEST else np.add).reduce(terms, axis=-1)
 
 
 class Euclidean(_Norm):
@@ -79,7 +58,7 @@ class Cosine(Euclidean):
 
     def lift(self, x: Array) -> Array:
         x = super().lift(x)
-        return x / np.sqrt(fold(np.add, x * x))[..., None]
+        return x / np.sqrt(np.square(x, order=summing_order(x)).sum(axis=-1, keepdims=True))
 
     def lift_roughly(self, x: Array) -> Array:
         rough = super().lift_roughly(x)

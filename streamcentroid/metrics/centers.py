@@ -10,7 +10,7 @@ from streamcentroid.metrics.flat import TINY, FlatPool
 from streamcentroid.shards.arrays import Array, gather, tiles
 
 if TYPE_CHECKING:
-    from streamcentroid.metrics.boxes import BoxedPool, Boxes
+    from streamcentroid.metrics.boxes import Boxes
 
 TILE = 1 << 19  # values in a block of rows, and in its table
 BOXED_FROM = 64  # centers
@@ -21,6 +21,13 @@ class Vectors(Protocol):
 
     def __len__(self) -> int: ...
     def __getitem__(self, index: slice, /) -> Array: ...
+
+
+class Holder(Protocol):
+    """Rows in order, from which the farthest are taken in turn."""
+
+    def take(self, count: int, floor: tuple[float, int]) -> tuple[Array, Array]:
+        """Positions and gaps of up to `count` picks whose (gap, lower row) beats `floor`."""
 
 
 def _halves(memo: Array) -> tuple[Array, Array]:
@@ -115,10 +122,14 @@ class Centers:
             self._prepared[-1, len(self)] = Boxes(self.metric, np.concatenate(blocks))
         return self._prepared[-1, len(self)]
 
-    def hold(self, x: Array, rows: Array, gaps: Array) -> "FlatPool | BoxedPool":
-        """Rows in order, with their exact gaps, ready to be taken farthest first."""
-        if not self.boxed or len(x) < BOXED_FROM:
-            return FlatPool(self.gauge, x, rows, gaps)
+    def hold(self, x: Array, rows: Array, picked: Array) -> Holder:
+        """Rows in order, to be taken farthest first. Those at the positions `picked` are picks."""
+        flat = not self.boxed or len(x) < BOXED_FROM
+        unmet = picked.tolist() if flat and len(picked) == len(self) == 1 else []
+        gaps = np.full(len(x), np.inf) if unmet else self.nearest(x)[1]
+        gaps[picked] = -np.inf
+        if flat:
+            return FlatPool(self.gauge, x, rows, gaps, unmet)
         from streamcentroid.metrics import boxes
 
         return boxes.BoxedPool(self.metric, x, rows, gaps)
@@ -186,22 +197,14 @@ class Centers:
             centers = self._vectors(start, end)
             found = np.full(len(x), np.inf)
             some = x if len(hopeful) == len(x) else gather(x, hopeful)
-            found[hopeful] = self.pairs(some, None, centers, best[hopeful])
+            found[hopeful] = self.metric.pairs_at(some, None, centers, best[hopeful])
             table[every, best] = np.inf
             (unsure,) = (_least(table) <= limit).nonzero()
             if len(unsure):
                 down, across = (table[unsure] <= limit[unsure, None]).nonzero()
                 exact = np.full((len(unsure), end - start), np.inf)
-                exact[down, across] = self.pairs(x, unsure[down], centers, across)
+                exact[down, across] = self.metric.pairs_at(x, unsure[down], centers, across)
                 exact[np.arange(len(unsure)), best[unsure]] = found[unsure]
                 best[unsure], found[unsure] = exact.argmin(axis=1), exact.min(axis=1)
         closer = found < keys
         labels[closer], keys[closer] = best[closer] + start, found[closer]
-
-    def pairs(self, x: Array, rows: Array | None, y: Array, columns: Array) -> Array:
-        """The reference keys between `x[rows]`, or all of `x`, and `y[columns]`."""
-        keys = np.empty(len(columns))
-        for tile in tiles(len(columns), x.shape[1]):
-            some = gather(x, tile if rows is None else rows[tile])
-            keys[tile] = self.metric.pairs(some, gather(y, columns[tile]))
-        return keys

@@ -59,11 +59,11 @@ class NormGauge(Gauge):
         table = np.zeros((len(x), across.shape[2]), dtype)
         largest = self.metric.norm == LARGEST
         kernels.norm_table(frozen(points), frozen(across), largest, table)
-        if table.max() == np.inf:
-            return super().estimate(x, centers[0])
         # One rounding in each difference, and one in each addition of terms that share a sign.
-        roundings = 2 if largest else 2 * x.shape[1] + 2
-        return Estimates(table, np.float64(0), 0.0, roundings * float(np.finfo(dtype).eps))
+        relative = (2 if largest else 2 * x.shape[1] + 2) * float(np.finfo(dtype).eps)
+        if table.max() == np.inf or relative > 0.2:
+            return super().estimate(x, centers[0])
+        return Estimates(table, relative=relative)
 
 
 class BitGauge(Gauge):
