@@ -5,6 +5,7 @@ import pty
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import termios
@@ -145,3 +146,12 @@ def test_the_examples_in_the_docs_run(run, tmp_path, page):
         for line in code.replace("\\\n", "").splitlines() if language == "sh" else ():
             run(*shlex.split(line)[1:])
     assert all(sc.verify(result).valid for result in tmp_path.glob("*.parquet"))
+
+
+def test_a_reader_that_leaves_early_ends_the_command_quietly():
+    reader, writer = os.pipe()
+    os.close(reader)
+    words = [sys.executable, "-m", "streamcentroid", "stats", "-q", plain.DATA / "digits"]
+    done = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGPIPE, b"")

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,8 @@ import inputs
 import numpy as np
 import peers
 import pyarrow as pa
-import pyarrow.parquet as pq
 from inputs import Store
-from measure import Table, call, command, seconds, times
+from measure import Table, call, command, process, seconds, times
 
 import streamcentroid as sc
 
@@ -129,10 +129,8 @@ def measure(case: Case, work: Path, start_up: float) -> tuple[float, float, floa
             words += ["-" * min(2, len(name)) + name.rstrip("_").replace("_", "-"), value]
     cli = command(case.verb, *words, runs=2 if python.seconds < 1 else 1).seconds
     plain = obvious(case, x, keys, centers)
-    load = call(
-        lambda: (inputs.load(folder), case.text and pq.read_table(folder, columns=["text"])), 0.3
-    )
-    return python.seconds, plain, cli, start_up + load.seconds + plain
+    load = float(process(sys.executable, Path(__file__).with_name("load.py"), folder, runs=1).value)
+    return python.seconds, plain, cli, start_up + load + plain
 
 
 def sweep(store: Store) -> None:

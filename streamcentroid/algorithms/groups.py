@@ -5,7 +5,7 @@ are gathered whole in the first pass, and each then runs alone in memory. The ot
 side, in as many waves as their pools need.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from streamcentroid.passes.protocol import Algorithm, Collect, Each, Pass, Progress, State, Sweep
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.arrays import Array, gather
 from streamcentroid.shards.chunks import Chunk, positions_by_value
 from streamcentroid.shards.vectors import Layout
 
 SMALL_BYTES = 32 << 20  # fixed, because a gathered group's sums fold in their own order
-THREADED_BYTES = 256 << 10  # in smaller groups the interpreter's lock is the bottleneck
+THREADED_BYTES = 1 << 20  # in smaller groups the interpreter's lock is the bottleneck
 TASKS_AT_ONCE = 2048
 
 # The algorithm for a group, given the bytes that it may use and any state to resume from.
@@ -68,20 +68,32 @@ class Gather(Collect):
     """Files the rows of small groups under the batch that their group is in (-1 for none)."""
 
     def __init__(self, batches: Array, layout: Layout, memory: int) -> None:
-        self._batches, self.memory = batches, memory
-        fields = [("row", "i8"), ("group", "i8"), ("x", layout.dtype, (layout.width,))]
-        self.record = np.dtype(fields, align=True)
+        self._batches, self._layout, self.memory = batches, layout, memory
 
-    def visit(self, chunk: Chunk, hint: None, memo: Array) -> list[tuple[int, Array]]:
+    def visit(self, chunk: Chunk, hint: None, memo: Array) -> list[tuple[Any, Array]]:
         assert chunk.groups is not None
-        items = []
-        for batch, at in positions_by_value(self._batches[chunk.groups]).items():
-            if batch >= 0:
-                records = np.empty(len(at), self.record)
-                records["row"], records["group"] = chunk.rows[at], chunk.groups[at]
-                records["x"] = chunk.x[at]
-                items.append((batch, records.view(np.uint8)))
-        return items
+        fields = (
+            chunk.rows,
+            chunk.groups.astype(int),
+            chunk.x.astype(self._layout.dtype, copy=False),
+        )
+        return [
+            ((batch, field), np.ascontiguousarray(gather(array, at)))
+            for batch, at in positions_by_value(self._batches[chunk.groups]).items()
+            for field, array in enumerate(fields)
+            if batch >= 0
+        ]
+
+    def batches(self, spool: Iterable[Array]) -> Iterator[Chunk]:
+        """What was filed, a batch at a time."""
+        layout, fields = self._layout, iter(spool)
+        for rows in fields:
+            groups = next(fields).view(np.int64)
+            yield Chunk(
+                rows.view(np.int64),
+                next(fields).view(layout.dtype).reshape(-1, layout.width),
+                groups,
+            )
 
 
 def is_small(sizes: Array, layout: Layout) -> Array:
@@ -171,16 +183,15 @@ class _Run:
                 found = (by_slot[place, each.ordered] or {} for place, each in enumerate(passes))
                 answers[group] = [total.pop(group, None) for total in found]
 
-    def alone(self, records: Array) -> Algorithm[None]:
-        """Run each of the gathered groups in these records."""
-        by_row = np.argsort(records["row"], kind="stable")
-        members = list(positions_by_value(records["group"][by_row]).items())
+    def alone(self, batch: Chunk) -> Algorithm[None]:
+        """Run each of the gathered groups in a batch."""
+        members = list(batch.members.items())
 
         def task(group: int, at: Array) -> tuple[Chunk, Algorithm[State | None]]:
-            rows = Chunk(records["row"][by_row[at]], records["x"][by_row[at]])
+            rows = batch[at[batch.rows[at].argsort(kind="stable")]]
             return rows, self.factory(group, self.grouping.alone, None, rows)
 
-        threads = self.grouping.threads if records.nbytes > THREADED_BYTES * len(members) else 1
+        threads = self.grouping.threads if batch.x.nbytes > THREADED_BYTES * len(members) else 1
         for start in range(0, len(members), TASKS_AT_ONCE):
             some = members[start : start + TASKS_AT_ONCE]
             outcomes = yield Each([partial(task, *member) for member in some], threads)
@@ -198,18 +209,18 @@ def per_group(
     due[list(run.outcomes)] = False
     small = due & is_small(sizes, grouping.layout) & grouping.gathers
     large = np.flatnonzero(due & ~small).tolist()
-    gather = None
+    gathering = None
     if small.any():
         ends = np.cumsum(sizes * small) * (grouping.layout.row_bytes + 64)
         batches = np.where(small, ends // max(1, min(room // 4, 4 * SMALL_BYTES)), -1)
-        gather = Gather(batches, grouping.layout, 0 if large else room * 2 // 3)
+        gathering = Gather(batches, grouping.layout, 0 if large else room * 2 // 3)
     at_once = max(1, room // grouping.least)
     waves = [large[start : start + at_once] for start in range(0, len(large), at_once)]
-    spools = yield from run.wave(waves[0] if waves else [], [gather] if gather else [])
-    if gather:
-        for records in spools.pop():
-            yield from run.alone(records.view(gather.record))
-            del records
+    spools = yield from run.wave(waves[0] if waves else [], [gathering] if gathering else [])
+    if gathering:
+        for batch in gathering.batches(spools.pop()):
+            yield from run.alone(batch)
+            del batch
     for groups in waves[1:]:
         yield from run.wave(groups, [])
     return {group: outcome for group, outcome in sorted(run.outcomes.items()) if outcome}

@@ -22,6 +22,8 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    # Jobs hold BLAS to one thread. Left to start more, it keeps a core spinning for 0.1 s.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

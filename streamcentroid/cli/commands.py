@@ -1,13 +1,15 @@
 """The commands and their options. Nothing heavy is imported until one runs."""
 
+import os
+import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
 
 import streamcentroid
-from streamcentroid.errors import StreamcentroidError, writing
+from streamcentroid.errors import OutputError, StreamcentroidError
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "haversine", "hamming", "tanimoto")
@@ -69,6 +71,18 @@ reading = _all(
 )
 
 
+def _print(parts: Iterable[str]) -> None:
+    try:
+        sys.stdout.writelines(parts)
+        print(flush=True)
+    except BrokenPipeError:  # `head` has seen enough
+        os._exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        raise OutputError(
+            f"Cannot write standard output: {error.strerror}. Check the free space where it goes."
+        ) from error
+
+
 def _run(verb: str, as_json: bool, source: tuple[str, ...], **arguments: Any) -> Any:
     from streamcentroid.cli import summaries
     from streamcentroid.jobs.options import ProcessMemory
@@ -76,10 +90,7 @@ def _run(verb: str, as_json: bool, source: tuple[str, ...], **arguments: Any) ->
     arguments["memory"] = ProcessMemory(arguments["memory"])
     try:
         result = getattr(streamcentroid, verb)(source=list(source) or None, **arguments)
-        with writing("standard output"):
-            parts = result.json_parts() if as_json else [summaries.summary(result, arguments)]
-            sys.stdout.writelines(parts)
-            print(flush=True)
+        _print(result.json_parts() if as_json else [summaries.summary(result, arguments)])
     except StreamcentroidError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.status)

@@ -54,11 +54,9 @@ class Chunk:
         return Chunk(self.rows[index], gather(self.x, index))
 
     def in_order(self) -> "Chunk":
-        return (
-            self
-            if (self.rows[1:] > self.rows[:-1]).all()
-            else self[np.argsort(self.rows, kind="stable")]
-        )  # fast on sorted runs
+        if (self.rows[1:] > self.rows[:-1]).all():
+            return self
+        return self[self.rows.argsort(kind="stable")]  # which is fast on sorted runs
 
     @cached_property
     def members(self) -> dict[int, Array]:
@@ -68,11 +66,15 @@ class Chunk:
 
 
 def positions_by_value(values: Array) -> dict[int, Array]:
-    order = np.argsort(values, kind="stable")
+    if not len(values):
+        return {}
+    least = values.min()
+    # Stable sorts of one or two bytes take linear time.
+    order = (values - least).astype(np.min_scalar_type(values.max() - least)).argsort(kind="stable")
     ordered = values[order]
-    starts = np.flatnonzero(np.diff(ordered, prepend=ordered[:1] - 1))
-    ends = [*starts[1:].tolist(), len(values)]
-    return {v: order[a:b] for v, a, b in zip(ordered[starts].tolist(), starts.tolist(), ends)}
+    starts = [0, *(np.flatnonzero(ordered[1:] != ordered[:-1]) + 1).tolist()]
+    bounds = zip(starts, [*starts[1:], len(values)])
+    return {value: order[a:b] for value, (a, b) in zip(ordered[starts].tolist(), bounds)}
 
 
 def _magnitudes(x: Array) -> tuple[list[Fault], float]:
