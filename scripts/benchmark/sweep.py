@@ -1,6 +1,7 @@
 """Every command on shapes that nothing was tuned to, beside the obvious NumPy code."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -140,7 +141,7 @@ def sweep(store: Store) -> None:
         inputs.write([inputs.table(np.eye(2))], work)
         start_up = command("stats", work, runs=7).seconds
         for case in cases():
-            if os.environ.get("ONLY", "") not in f"{case.verb} {case.name}":
+            if not re.search(os.environ.get("ONLY", ""), f"{case.verb} {case.name}"):
                 continue
             python, plain, cli, loaded = measure(case, work, start_up)
             cells = [

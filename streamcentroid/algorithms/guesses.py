@@ -108,7 +108,7 @@ class Scout:
         self._level = np.inf  # guess only gaps above this
         # Checking this many costs a few times the reading. More are tried only if those succeed.
         self._allowance = min(MOST_GUESSES, max(16, sample.x.shape[1]))
-        self._chances = CHANCES
+        self._chances, self._is_stalled = CHANCES, False
 
     def floor(self, size: float) -> Rank:
         """A floor that about `size` rows beat, and at least one."""
@@ -120,17 +120,19 @@ class Scout:
         place = int(expected + 2 + 4 / (1 + expected))
         return Rank(float(gaps[-1 - place]) if place < len(gaps) else -np.inf)
 
-    def study(self, pool: Chunk) -> None:
-        """See how far the picks brought a pool's rows down: to the size of a cluster, if any."""
-        metric = self._walk.centers.metric
-        gaps = np.sort(self._walk.centers.nearest(pool.x[:: 1 + len(pool) // 16])[1])
-        self._level = min(self._level, 2 * float(metric.report(gaps[len(gaps) // 2])))
+    def study(self, pool: Chunk, picks: int) -> None:
+        """See how far its picks brought a pool's rows down: to the size of a cluster, if any."""
+        self._is_stalled = picks <= max(3, len(self._walk.centers) // 3)
+        centers, some = self._walk.centers, pool[:: 1 + len(pool) // 16]
+        if len(some := some[~among(some.rows, self._walk.picked())]):
+            gaps = np.sort(centers.nearest(some.x)[1])
+            self._level = min(self._level, 2 * float(centers.metric.report(gaps[len(gaps) // 2])))
 
     def guess(self, floor: Rank) -> Check | None:
         walk = self._walk
         report = walk.centers.metric.report
         is_clustered = report(self._probe_gaps.max()) > 3 * self._level
-        if not is_clustered or not self._chances or walk.wanted < 3:
+        if not (is_clustered and self._is_stalled and self._chances) or walk.wanted < 3:
             return None
         known = self._known.in_order()
         pool = walk.hold(known)
@@ -142,7 +144,8 @@ class Scout:
                 break
             picks.append(pick[0])
             gaps.append(gap[0])
-        if len(picks) < 3:
+        # Gaps that slide down to the level are those of a curve, where guesses go wrong.
+        if len(picks) < 3 or report(gaps[len(gaps) // 2]) <= 2.5 * self._level:
             return None
         return Check(walk.centers, known[np.array(picks)], np.array(gaps))
 

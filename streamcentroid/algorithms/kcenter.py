@@ -42,13 +42,18 @@ PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
 
 
 def flat_rows(width: int) -> int:
-    """The most rows for which one matrix-vector product per pick is the fastest way."""
-    return max(256, min(4096, (1 << 19) // width))
+    """The size of the innermost pool, which stays in the CPU's cache from pick to pick."""
+    return max(256, min(2048, (3 << 16) // width))
 
 
-def is_flat(rows: int, width: int) -> bool:
-    """Whether so few rows are not worth a pool within them."""
-    return rows <= flat_rows(width) * 3 // 2
+def most_flat_rows(width: int) -> int:
+    return 3 * flat_rows(width)
+
+
+def is_flat(rows: int, width: int, picks: int) -> bool:
+    """Whether one matrix-vector product for each pick is faster than a pool within these rows."""
+    is_brief = rows <= most_flat_rows(width) and rows * width * picks <= 1 << 25
+    return is_brief or rows <= flat_rows(width) * 3 // 2
 
 
 def inner_rows(rows: int, width: int) -> int:
@@ -166,6 +171,7 @@ def _rounds(
             scout.accept(check, others.pop())
         elif others:
             scout = Scout(walk, others.pop().close().chunk, max(1, seen))
+        guessed = len(walk.rows)
         if len(pool.chunk) and walk.wanted:
             yield from _exhaust(walk, pool.chunk, to_memo(pool.values, met), pool.floor)
         if pool.floor == floor:
@@ -174,14 +180,14 @@ def _rounds(
         if not gained and walk.wanted:
             raise UsageError(INCONSISTENT)
         if scout and walk.wanted > gained:
-            scout.study(pool.chunk)
+            scout.study(pool.chunk, len(walk.rows) - guessed)
         del pool
     return seen
 
 
 def _exhaust(walk: Traversal, pool: Chunk, memo: Array | None, floor: Rank) -> Algorithm[None]:
     """Pick from rows in memory while the farthest of them beats `floor`."""
-    if not is_flat(*pool.x.shape) and not walk.centers.boxed:
+    if not is_flat(len(pool), pool.x.shape[1], walk.wanted) and not walk.centers.boxed:
         yield from _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor, Resident(pool, memo))
         return
     pool = pool.in_order()

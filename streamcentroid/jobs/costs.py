@@ -1,5 +1,6 @@
 """What things cost in memory. The benchmark's `memory` suite checks these against real peaks."""
 
+from streamcentroid.metrics.flat import LINES
 from streamcentroid.passes.budget import MIB
 from streamcentroid.shards.source import Source
 
@@ -44,3 +45,8 @@ def pooled_row(source: Source, boxed: bool) -> float:
     layout = source.layout
     tree = 16 * layout.width + 120 if boxed else 0
     return 1.45 * layout.row_bytes + 0.2 * layout.width + 90 + tree
+
+
+def flat_row(source: Source) -> int:
+    """A row of the innermost pool: in order, prepared for the filter, and in each line."""
+    return 2 * source.layout.row_bytes + 4 * source.layout.width + 8 * LINES

@@ -138,9 +138,9 @@ def run_kcenter(data: Any, options: Options, request: KCenterRequest) -> KCenter
             inherited, table.inherited_numbers = given.load(job)
             boxed &= all(isinstance(x, np.ndarray) for x in inherited.values())
         layout, per_row = job.source.layout, costs.pooled_row(job.source, boxed)
-        flat = kcenter.flat_rows(layout.width)
+        flat = kcenter.most_flat_rows(layout.width)
         own = most * costs.center(job.source) + 16 * layout.row_bytes + 4096
-        working = 2 * min(flat, int(job.sizes.max())) * (layout.row_bytes + 4 * layout.width)
+        working = min(flat, int(job.sizes.max())) * costs.flat_row(job.source)
         least = own + (0 if request.classic else int(min(256, job.sizes.max()) * per_row))
         job.prepare(least + 2 * job.gathered_bytes(least + working), f"{most:,} centers", True)
         known = _known(job, request.start)
@@ -152,7 +152,7 @@ def run_kcenter(data: Any, options: Options, request: KCenterRequest) -> KCenter
             centers = inherited.get(group, _NONE)
             pool = max(2, int(max(room - own - working, (room - own) / 6) / per_row))
             if rows is not None or job.source.is_array:  # in memory, another pass costs little
-                whole = kcenter.is_flat(size, layout.width) or (boxed and size <= pool)
+                whole = kcenter.is_flat(size, layout.width, goal.k) or (boxed and size <= pool)
                 pool = max(2, size) if whole else min(pool, kcenter.inner_rows(size, layout.width))
             if len(centers) > 4 * goal.k and not boxed:  # a pooled row must meet every center
                 pool = min(pool, max(flat, 32 * goal.k))

@@ -23,8 +23,9 @@ class _Norm(Metric):
         return np.ascontiguousarray(widen(x), np.float64)
 
     def points(self, x: Array) -> Array:
-        as_is = x.dtype == np.float32 and type(self).lift is _Norm.lift
-        return np.require(x, None, ["C", "A"]) if as_is else self.lift(x)
+        if type(self).lift is _Norm.lift and np.can_cast(x.dtype, np.float32):
+            return np.require(widen(x), np.float32, ["C", "A"])
+        return self.lift(x)
 
     def pairs(self, x: Array, y: Array) -> Array:
         a, b = self.lift(x), self.lift(y)

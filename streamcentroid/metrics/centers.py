@@ -49,8 +49,20 @@ def to_memo(bounds: Array, met: int) -> Array:
     return memo
 
 
+def _run(at: Array) -> Array | slice:
+    """Rising positions, as a slice if they leave no gap."""
+    return slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
+
+
+def _narrow(at: Array, keep: Array) -> Array:
+    """`at[keep]`, in less than half the time."""
+    return at if keep.all() else at.take(keep.nonzero()[0])
+
+
 def _least(table: Array) -> Array:
     """Each row's minimum. Along short contiguous rows, `argmin` is several times faster."""
+    if table.shape[1] == 1:
+        return table[:, 0]
     if table.flags.f_contiguous:
         return table.min(axis=1)
     return table[np.arange(len(table)), table.argmin(axis=1)]
@@ -144,21 +156,19 @@ class Centers:
             return alive
         met = _halves(memo)[1]
         if tree := self._tree():
-            due = alive[met[alive] < len(self)]
+            due = _narrow(alive, met[_run(alive)] < len(self))
             memo[due] = to_memo(tree.nearest(gather(x, due), threshold)[1], len(self))
-            return alive[memo[alive] >= threshold]
-        for start, end in self._spans(int(met[alive].min()), 32):
-            due = alive[met[alive] < end]
+            return _narrow(alive, memo[_run(alive)] >= threshold)
+        for start, end in self._spans(int(met[_run(alive)].min()), 32):
+            due = _narrow(alive, met[_run(alive)] < end)
             for tile in tiles(len(due), max(x.shape[1], end - start), TILE):
-                some = due[tile]
-                in_a_row = some[-1] - some[0] == len(some) - 1
-                where = slice(some[0], some[-1] + 1) if in_a_row else some
-                estimates = self._estimate(gather(x, where), start, end)
-                bounds = estimates.upper(_least(estimates.table))
-                bounds = np.minimum(to_memo(bounds, 0), memo[where])
+                some = _run(due[tile])
+                estimates = self._estimate(gather(x, some), start, end)
+                bounds = to_memo(estimates.upper(_least(estimates.table)), 0)
+                np.minimum(bounds, memo[some], out=bounds)
                 _halves(bounds)[1][:] = end
-                memo[where] = bounds
-            alive = alive[memo[alive] >= threshold]
+                memo[some] = bounds
+            alive = _narrow(alive, memo[_run(alive)] >= threshold)
             if not len(alive):
                 break
         return alive

@@ -42,14 +42,17 @@ def _product(points: Array, centers: _Block) -> Array:
 class ProductGauge(Gauge):
     def __init__(self, metric: Metric, sample: Array, roughly: Callable[[Array], Array]) -> None:
         super().__init__(metric)
-        points = metric.lift(sample[:: 1 + len(sample) // 16])
+        points = metric.points(sample[:: 1 + len(sample) // 16])
         self._roughly = roughly
-        self._origin = np.sort(points, axis=0)[len(points) // 2]  # one outlier cannot move it
+        self._origin = np.sort(points, axis=0)[len(points) // 2].astype(float)  # whatever outliers
         spreads = np.sort(np.square(points - self._origin).sum(axis=1))
         far = float(self._origin @ self._origin)
         self._spread = max(1e-290, float(spreads[len(spreads) // 2] or spreads[-1] or far or 1))
-        self._as_is = far <= 4 * self._spread and 1e-12 < self._spread < 1e12
-        self._scale = 1.0 if self._as_is else 2.0 ** -round(math.log2(self._spread) / 2)
+        is_moderate = 1e-12 < self._spread < 1e12
+        self._as_is = is_moderate and far <= 4 * self._spread
+        self._scale = 1.0 if is_moderate else 2.0 ** -round(math.log2(self._spread) / 2)
+        if is_moderate:  # float32 rows then move in float32, with the same one rounding
+            self._origin = self._origin.astype(points.dtype)
         self._use(np.float32)
 
     def _use(self, dtype: type[np.floating]) -> None:
@@ -60,7 +63,7 @@ class ProductGauge(Gauge):
         if self._dtype is np.float64 or not 0 < key < 30 * self._error * self._spread:
             return self
         gauge = copy.copy(self)
-        gauge._as_is = False
+        gauge._as_is, gauge._origin = False, self._origin.astype(float)
         gauge._use(np.float64)
         return gauge
 
@@ -71,8 +74,11 @@ class ProductGauge(Gauge):
             else:
                 points = np.empty((len(x), len(self._origin)), self._dtype)
                 for tile in tiles(*points.shape):
-                    moved = self.metric.lift(x[tile]) - self._origin
-                    np.multiply(moved, self._scale, out=points[tile], casting="same_kind")
+                    lifted = self.metric.points(x[tile])
+                    if self._scale == 1:
+                        np.subtract(lifted, self._origin, out=points[tile])
+                    else:
+                        np.multiply(lifted - self._origin, self._scale, out=points[tile])
             squares = _squares(points)
         return points, squares, bool(squares.max() < SAFE_SQUARE and self._error < 0.1)
 
