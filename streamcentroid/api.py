@@ -13,9 +13,10 @@ from pyarrow.fs import FileType
 
 from streamcentroid.errors import InputError, UsageError
 from streamcentroid.jobs import options as check
+from streamcentroid.jobs.averaging import run_centroid, run_stats
 from streamcentroid.jobs.centers import Given
+from streamcentroid.jobs.covering import KCenterRequest, run_kcenter
 from streamcentroid.jobs.options import Options, PathLike, ReadOptions, RunOptions
-from streamcentroid.jobs.picking import KCenterRequest, run_centroid, run_kcenter, run_stats
 from streamcentroid.metrics import Distance, metric_for
 from streamcentroid.metrics.base import Metric
 from streamcentroid.results.files import ARROW_SUFFIXES, PARQUET_SUFFIXES, peek

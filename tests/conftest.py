@@ -44,6 +44,7 @@ def tune(monkeypatch):
         patch(centers, "BOXED_FROM", 4)
         patch(centers, "TINY", 0)
         patch(flat, "TINY", 0)
+        patch(flat, "LINES", 2 + inner // 4)
 
     return apply
 

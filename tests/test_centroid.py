@@ -14,8 +14,8 @@ def windows(monkeypatch):
     original = centroid.centroid
 
     def apply(size, gathered=None):
-        def limited(m, repeats, dimensions, pool_rows, state):
-            return original(m, repeats, dimensions, pool_rows and (gathered or pool_rows), state)
+        def limited(m, repeats, dimensions, pool_rows, *rest):
+            return original(m, repeats, dimensions, pool_rows and (gathered or pool_rows), *rest)
 
         monkeypatch.setattr(centroid, "window_rows", lambda dimensions: size)
         monkeypatch.setattr(centroid, "centroid", limited)

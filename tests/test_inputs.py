@@ -12,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamcentroid as sc
+from streamcentroid.shards import spans
 from streamcentroid.shards.formats import ipc
+from streamcentroid.shards.rows import Rows
 
 X = np.random.default_rng(0).integers(1, 100, (60, 4))
 PICKS = plain.gonzalez(X, 8)[0]
@@ -273,6 +275,25 @@ def test_passes_read_no_other_column(tmp_path):
     data[text.data_page_offset : text.data_page_offset + 100] = bytes(100)
     path.write_bytes(data)
     assert sc.kcenter(path, 8).picks == PICKS
+
+
+@pytest.mark.parametrize("verb", [sc.kcenter, sc.centroid])
+@pytest.mark.parametrize("name", ["list", "large_list", "fixed_size_list", "float16", "scalars"])
+def test_picked_vectors_are_not_read_again(tmp_path, monkeypatch, verb, name):
+    vectors = {"v": COLUMNS[name]} if name in COLUMNS else {f"v{j}": X[:, j] for j in range(4)}
+    table = pa.table({"id": range(60), **vectors, "key": [0, 1, 2] * 20})
+    folder = plain.shards(table, tmp_path)
+    result = verb(folder, 4, column="v*", group_by="key")
+    read, original = set(), spans.FileSpan.batches
+
+    def noted(span, columns, *arguments, **options):
+        read.update(columns)
+        return original(span, columns, *arguments, **options)
+
+    monkeypatch.setattr(spans.FileSpan, "batches", noted)
+    monkeypatch.setattr(Rows, "row_bytes", lambda _: 100)
+    assert result.table.select(table.column_names) == pq.read_table(folder).take(result.picks)
+    assert read == {"id", "key"}
 
 
 @pytest.mark.parametrize("seed", range(40))

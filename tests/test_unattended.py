@@ -113,7 +113,7 @@ def test_a_resumed_run_gives_the_same_bits(
     monkeypatch.setattr(groups, "SMALL_BYTES", 1)
     monkeypatch.setattr(centroid, "window_rows", lambda dimensions: 8)
     monkeypatch.setattr(
-        centroid, "centroid", lambda m, r, d, pool, s: original(m, r, d, pool and 8, s)
+        centroid, "centroid", lambda m, r, d, pool, *rest: original(m, r, d, pool and 8, *rest)
     )
 
     def job(name):

@@ -108,11 +108,20 @@ class Subset:
     picks: list[int]
     squares: list[float]  # |r|² after each pick
     cursor: int = 0  # where in hash order the next window starts
+    vectors: list[Array] | None = None  # of the picks, if they are kept
 
-    def add(self, row: int, r: Array, square: float) -> None:
+    @staticmethod
+    def empty(moments: Moments, keeps_vectors: bool) -> "Subset":
+        return Subset(
+            moments, np.zeros(len(moments.shift)), [], [], 0, [] if keeps_vectors else None
+        )
+
+    def add(self, rows: Chunk, position: int, r: Array, square: float) -> None:
         self.r = r
-        self.picks.append(row)
+        self.picks.append(rows.rows.item(position))
         self.squares.append(square)
+        if self.vectors is not None:
+            self.vectors.append(rows.x[position].copy())
 
     def errors(self) -> Array:
         return np.array(self.squares) / np.arange(1, len(self.picks) + 1) ** 2
@@ -136,6 +145,7 @@ class Subset:
             "error": float(errors[-1]),
             "bound": bound,
             "trace": errors,
+            "x": None if self.vectors is None else np.array(self.vectors),
         }
 
 
@@ -168,7 +178,7 @@ class Supply:
 
 
 def centroid(
-    m: int, repeats: bool, dimensions: int, pool_rows: int, state: State | None = None
+    m: int, repeats: bool, dimensions: int, pool_rows: int, keeps_vectors: bool, state: State | None
 ) -> Algorithm[State | None]:
     """Pick m rows, or all if there are fewer. With no `pool_rows`, the schedule is classic."""
     size = window_rows(dimensions)
@@ -188,7 +198,7 @@ def centroid(
         moments, *pools = yield Sweep([MomentsPass(), *[gather([], 0)] * bool(pool_rows)])
         if moments is None:
             return None
-        subset = Subset(moments, np.zeros(dimensions), [], [])
+        subset = Subset.empty(moments, keeps_vectors)
         supply = Supply(pools.pop()) if pool_rows else None
     moments, picks = subset.moments, subset.picks
     m = m if repeats else min(m, moments.rows)
@@ -215,7 +225,7 @@ def centroid(
             found, *pools = yield Sweep([search, *[gather(picks, subset.cursor)] * bool(pool_rows)])
             supply = Supply(pools.pop()) if pool_rows else None
         best = found.close().chunk
-        subset.add(int(best.rows[0]), *step(moments, best.x[0], subset.r))
+        subset.add(best, 0, *step(moments, best.x[0], subset.r))
         if supply and not repeats:
             supply.discard(picks[-1])
     return subset.outcome(moments.variance / m)
@@ -228,12 +238,14 @@ def _pick_from(window: Window, subset: Subset, count: int, repeats: bool) -> Non
         position, r, square = window.best(subset.r, subset.squares[-1] if subset.picks else 0.0)
         if square > (len(subset.picks) + 1) * allowance:
             return
-        subset.add(int(window.rows.rows[position]), r, square)
+        subset.add(window.rows, position, r, square)
         if not repeats:
             window.remove(position)
 
 
-def random_subset(m: int, delta: float, seed: int, most_rows: int) -> Algorithm[State | None]:
+def random_subset(
+    m: int, delta: float, seed: int, most_rows: int, keeps_vectors: bool
+) -> Algorithm[State | None]:
     """m uniform draws with replacement (Inaba, Katoh and Imai, 1994), in one pass.
 
     The pass keeps m distinct rows in shuffled order. Drawing m numbers below n then shows which
@@ -247,8 +259,8 @@ def random_subset(m: int, delta: float, seed: int, most_rows: int) -> Algorithm[
     kept = pool.close()
     _, draws = np.unique(random.integers(moments.rows, size=m), return_inverse=True)
     order = np.argsort(-kept.values)[random.permutation(draws.max() + 1)]
-    subset = Subset(moments, np.zeros(len(moments.shift)), [], [])
+    subset = Subset.empty(moments, keeps_vectors)
     for position in order[draws]:
-        subset.add(int(kept.chunk.rows[position]), *step(moments, kept.chunk.x[position], subset.r))
+        subset.add(kept.chunk, position, *step(moments, kept.chunk.x[position], subset.r))
     outcome = subset.outcome(moments.variance / (delta * m))
     return outcome | {"met_bound": outcome["error"] <= outcome["bound"] * (1 + SLACK)}

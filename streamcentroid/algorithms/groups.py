@@ -109,6 +109,7 @@ class Grouping:
     alone: int  # bytes for a gathered group
     gathers: bool  # False under the classic schedule, which keeps no rows
     threads: int  # gathered groups that may run at once
+    allow: Callable[[int], None] | None  # told the finished groups' picks, which it may refuse
 
 
 class _Run:
@@ -125,6 +126,8 @@ class _Run:
         self.outcomes[group] = outcome
         self.running.pop(group, None)
         self.finished_picks += len(outcome.get("picks", ())) if outcome else 0
+        if self.grouping.allow:
+            self.grouping.allow(self.finished_picks)
 
     def progress(self) -> Progress:
         def state() -> State:

@@ -19,7 +19,8 @@ from streamcentroid.shards.chunks import Chunk, join
 PROBES = 2048
 FILL = 1.18  # a pool has a quarter more slots than its size, and a foreseen floor can use them
 MOST_GUESSES = 1024
-CHANCES = 2  # rounds in a row in which guessing may gain nothing; the first seldom does
+FEWEST_GUESSES = 8
+CHANCES = 2  # rounds in a row that may gain nothing before guesses are cut; the first seldom gains
 
 
 class Winners(NamedTuple):
@@ -105,10 +106,10 @@ class Scout:
         self._walk, self._sample, self._known, self._rows = walk, sample, sample, rows
         self._probes = sample[:: 1 + len(sample) // (PROBES + 1)]
         self._probe_gaps, self._met = np.full(len(self._probes), np.inf), 0
-        self._level = np.inf  # guess only gaps above this
+        self._level = np.inf  # about the size of a cluster, if there are any
         # Checking this many costs a few times the reading. More are tried only if those succeed.
         self._allowance = min(MOST_GUESSES, max(16, sample.x.shape[1]))
-        self._chances, self._is_stalled = CHANCES, False
+        self._chances = CHANCES
 
     def floor(self, size: float) -> Rank:
         """A floor that about `size` rows beat, and at least one."""
@@ -120,19 +121,23 @@ class Scout:
         place = int(expected + 2 + 4 / (1 + expected))
         return Rank(float(gaps[-1 - place]) if place < len(gaps) else -np.inf)
 
-    def study(self, pool: Chunk, picks: int) -> None:
+    def study(self, pool: Chunk) -> None:
         """See how far its picks brought a pool's rows down: to the size of a cluster, if any."""
-        self._is_stalled = picks <= max(3, len(self._walk.centers) // 3)
         centers, some = self._walk.centers, pool[:: 1 + len(pool) // 16]
         if len(some := some[~among(some.rows, self._walk.picked())]):
             gaps = np.sort(centers.nearest(some.x)[1])
             self._level = min(self._level, 2 * float(centers.metric.report(gaps[len(gaps) // 2])))
 
+    def _cluster_size(self) -> float | None:
+        """The level, raised until few rows lie just above it. None if few lie further out too."""
+        gaps, level = self._walk.centers.metric.report(self._probe_gaps), self._level
+        while np.count_nonzero(gaps <= 3 * level) > 1.5 * np.count_nonzero(gaps <= level):
+            level *= 2
+        return level if gaps.max() > 3 * level else None
+
     def guess(self, floor: Rank) -> Check | None:
-        walk = self._walk
-        report = walk.centers.metric.report
-        is_clustered = report(self._probe_gaps.max()) > 3 * self._level
-        if not (is_clustered and self._is_stalled and self._chances) or walk.wanted < 3:
+        walk, level = self._walk, self._cluster_size()
+        if level is None or walk.wanted < 3:
             return None
         known = self._known.in_order()
         pool = walk.hold(known)
@@ -140,12 +145,11 @@ class Scout:
         gaps = []
         while len(picks) < min(walk.wanted, self._allowance, 1 + len(self._sample) // 4):
             pick, gap = pool.take(1, floor)
-            if not len(pick) or report(gap[0]) <= self._level:
+            if not len(pick) or walk.centers.metric.report(gap[0]) <= level:
                 break
             picks.append(pick[0])
             gaps.append(gap[0])
-        # Gaps that slide down to the level are those of a curve, where guesses go wrong.
-        if len(picks) < 3 or report(gaps[len(gaps) // 2]) <= 2.5 * self._level:
+        if len(picks) < 3:
             return None
         return Check(walk.centers, known[np.array(picks)], np.array(gaps))
 
@@ -154,6 +158,7 @@ class Scout:
         count = wrong[0] + 1 if len(wrong) else len(winners.gaps)
         self._walk.extend(winners.chunk[:count], winners.gaps[:count])
         self._chances = CHANCES if count > 3 else self._chances - 1
-        self._allowance = min(MOST_GUESSES, max(self._allowance, 4 * count))
+        allowance = self._allowance if self._chances > 0 else self._allowance // 2
+        self._allowance = min(MOST_GUESSES, max(allowance, 4 * count, FEWEST_GUESSES))
         known = join([winners.chunk, self._known[: len(self._sample)], self._sample])
         self._known = known[np.sort(np.unique(known.rows, return_index=True)[1])]

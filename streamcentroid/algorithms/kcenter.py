@@ -38,6 +38,7 @@ INCONSISTENT = (
 SAMPLE = 8192
 OPENING = 1 << 12  # the rows farthest from a lone center yield few picks, however many are kept
 NARROWING = 24  # from a pool in memory to the next pool within it
+TREE_ROWS = 200  # for each center
 PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
 
 
@@ -93,16 +94,9 @@ class Farthest(Best):
 
     def visit(self, chunk: Chunk, hint: tuple[Rank, float], memo: Array) -> Offer:
         floor, top = hint
-        centers = self._centers
-        at = centers.tighten(chunk.x, memo, floor.value)
+        at = self._centers.tighten(chunk.x, memo, floor.value)
         at = at[~among(chunk.rows[at], self._picked)]
-        values = memo[at]
-        if len(at) and values.max() >= top:
-            # Settle every row that could be the farthest of all, so that the pass yields a pick.
-            top = max(top, centers.nearest(chunk.x[at[[values.argmax()]]])[1][0])
-            (rivals,) = (values >= top).nonzero()
-            values[rivals] = centers.nearest(chunk.x[at[rivals]])[1]
-            memo[at[rivals]] = to_memo(values[rivals], len(centers))
+        values = self._centers.settle_farthest(chunk.x, memo, at, top)  # so that there is a pick
         return shortlist(chunk, at, values, self.size, floor)
 
 
@@ -126,8 +120,11 @@ def kcenter(
         first = (yield Sweep([First(plan.rows if all_fit else 16)])).pop().close()
         if not len(first.chunk):
             return None
-        everything = first.chunk if first.floor == BOTTOM and plan.pool_rows > 1 else None
-        sample, start = first.chunk.x, start or first.chunk[first.chunk.rows.argmin()[None]]
+        is_everything = first.floor == BOTTOM and plan.pool_rows > 1
+        rows = first.chunk.in_order() if plan.boxed else first.chunk
+        del first
+        sample, start = rows.x, start or rows[rows.rows.argmin()[None]]
+        everything = rows if is_everything else None
     walk = Traversal(Centers(metric.gauge(sample, plan.compiled), inherited, plan.boxed), goal)
     if state and len(state["rows"]):
         walk.extend(Chunk(state["rows"], state["x"]), state["gaps"])
@@ -137,8 +134,8 @@ def kcenter(
     if everything:
         yield from _exhaust(walk, everything, None, BOTTOM)
         return walk.outcome(len(everything))
-    rows = yield from _rounds(walk, plan.rows, plan.pool_rows, BOTTOM)
-    return walk.outcome(rows) if rows else None
+    count = yield from _rounds(walk, plan.rows, plan.pool_rows, BOTTOM)
+    return walk.outcome(count) if count else None
 
 
 def _rounds(
@@ -171,7 +168,6 @@ def _rounds(
             scout.accept(check, others.pop())
         elif others:
             scout = Scout(walk, others.pop().close().chunk, max(1, seen))
-        guessed = len(walk.rows)
         if len(pool.chunk) and walk.wanted:
             yield from _exhaust(walk, pool.chunk, to_memo(pool.values, met), pool.floor)
         if pool.floor == floor:
@@ -180,14 +176,16 @@ def _rounds(
         if not gained and walk.wanted:
             raise UsageError(INCONSISTENT)
         if scout and walk.wanted > gained:
-            scout.study(pool.chunk, len(walk.rows) - guessed)
+            scout.study(pool.chunk)
         del pool
     return seen
 
 
 def _exhaust(walk: Traversal, pool: Chunk, memo: Array | None, floor: Rank) -> Algorithm[None]:
     """Pick from rows in memory while the farthest of them beats `floor`."""
-    if not is_flat(len(pool), pool.x.shape[1], walk.wanted) and not walk.centers.boxed:
+    # A tree over part of the rows is soon spent. It pays if it will give many picks for its size.
+    is_tree = walk.centers.boxed and (memo is None or len(pool) < TREE_ROWS * len(walk.centers))
+    if not is_tree and not is_flat(len(pool), pool.x.shape[1], walk.wanted):
         yield from _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor, Resident(pool, memo))
         return
     pool = pool.in_order()

@@ -2,12 +2,12 @@
 
 import struct
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from streamcentroid.algorithms.pool import among
-from streamcentroid.errors import InputError
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Centers, Holder
 from streamcentroid.passes.protocol import Progress, State
@@ -29,8 +29,8 @@ def largest_key(metric: Metric, radius: float) -> float:
 class Goal:
     k: int
     close_enough: float = -1.0  # stop at a key this small
-    affordable: int | None = None  # picks that fit in memory, if fewer than k
-    advice: str = ""
+    allow: Callable[[int], None] | None = None  # told the number of picks, which it may refuse
+    keeps_vectors: bool = False
 
 
 class Traversal:
@@ -62,8 +62,8 @@ class Traversal:
     def extend(self, picks: Chunk, gaps: Array) -> None:
         """Take these rows in order, each the farthest in its turn, until the goal is met."""
         count = min(self.wanted - 1, int(np.count_nonzero(gaps > self.goal.close_enough)))
-        if self.goal.affordable is not None and len(self.rows) + count > self.goal.affordable:
-            raise InputError(self.goal.advice)
+        if self.goal.allow:
+            self.goal.allow(len(self.rows) + count)
         if count:
             self.centers.add(picks.x[:count])
             self.rows += picks.rows[:count].tolist()
@@ -91,4 +91,5 @@ class Traversal:
             "lower_bound": metric.lower_bound(radius),
             "witness": witness,
             "trace": radii[: len(self.rows)],
+            "x": self.centers.picks.copy() if self.goal.keeps_vectors else None,
         }

@@ -1,12 +1,13 @@
-"""Recomputes what a result claims. It shares the reference distance, and no pool or memo."""
+"""Recomputes what a result claims. It shares the distances, and keeps nothing between chunks."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamcentroid.algorithms.moments import MomentsPass
+from streamcentroid.algorithms.pool import among
 from streamcentroid.metrics.centers import Centers
-from streamcentroid.passes.protocol import Algorithm, Pass, State, Sweep
+from streamcentroid.passes.protocol import NO_BOUND, Algorithm, Pass, State, Sweep
 from streamcentroid.shards.arrays import Array, tiles
 from streamcentroid.shards.chunks import Chunk
 
@@ -38,14 +39,22 @@ class Cover(Pass):
     def __init__(self, picks: Array, centers: Centers | None = None, witness: int | None = None):
         self._picks, self._centers, self._witness = np.unique(picks), centers, witness
 
-    def begin(self, hint: None = None) -> Seen:
-        return Seen(0, 0, 0.0, -1.0)
+    def begin(self, hint: float | None = None) -> Seen:
+        return Seen(0, 0, hint or 0.0, -1.0)
 
-    def visit(self, chunk: Chunk, hint: None, memo: Array) -> Seen:
-        picked = np.isin(chunk.rows, self._picks)
-        gaps = self._centers.nearest(chunk.x)[1] if self._centers else np.zeros(len(chunk))
-        at_witness = gaps[(chunk.rows == self._witness) & ~picked].max(initial=-1)
-        return Seen(len(chunk), int(picked.sum()), gaps[~picked].max(initial=0), at_witness)
+    def hint(self, total: Seen) -> float:
+        return total.gap
+
+    def visit(self, chunk: Chunk, hint: float, memo: Array) -> Seen:
+        picked = among(chunk.rows, self._picks)
+        gap, witness_gap = 0.0, -1.0
+        if self._centers:
+            bounds = np.where(picked, -1.0, NO_BOUND)
+            far = self._centers.tighten(chunk.x, bounds, hint)
+            gap = self._centers.settle_farthest(chunk.x, bounds, far, hint).max(initial=0)
+            at_witness = chunk.x[(chunk.rows == self._witness) & ~picked]
+            witness_gap = self._centers.nearest(at_witness)[1].max(initial=-1)
+        return Seen(len(chunk), int(picked.sum()), gap, witness_gap)
 
     def merge(self, total: Seen, partial: Seen) -> Seen:
         counts = total.rows + partial.rows, total.picks + partial.picks

@@ -11,18 +11,13 @@ from streamcentroid.jobs.centers import Given
 from streamcentroid.jobs.job import Job, running
 from streamcentroid.jobs.options import Options
 from streamcentroid.metrics.base import Metric
-from streamcentroid.metrics.centers import Centers, Vectors
+from streamcentroid.metrics.centers import Centers
 from streamcentroid.passes.budget import MIB
 from streamcentroid.passes.protocol import one_pass
 from streamcentroid.results.assignments import Codec, column_names
 from streamcentroid.results.types import AssignResult, Origin
 
 PER_CLUSTER = 500  # bytes, in the report
-
-
-def as_centers(metric: Metric, x: Vectors, compiled: bool, boxed: bool) -> Centers:
-    in_memory = hasattr(x, "shape")
-    return Centers(metric.gauge(x[:1024], compiled), x, boxed and in_memory)
 
 
 def run_assign(
@@ -54,7 +49,8 @@ def assign_in(
         job.output.probe(int(job.sizes.sum()) * 8 * (not source.reading.conditions))
     compiled, boxed = sharing.kernels(job.budget, job.source, metric, count / len(job.sizes))
     vectors, _ = given.load(job)
-    centers = {group: as_centers(metric, x, compiled, boxed) for group, x in vectors.items()}
+    boxed &= not given.is_on_disk
+    centers = {g: Centers(metric.gauge(x[:1024], compiled), x, boxed) for g, x in vectors.items()}
     job.prepare(min(32 * MIB, costs.chunk(source)), "writing the assignments")
     job.record["columns"] = column_names(source.reading.carry)
     codec = Codec(tuple(job.record["columns"].values()))

@@ -25,6 +25,7 @@ class Given:
     result: TableResult | None = None
     source: Source = field(init=False)
     positions: Array | None = None  # with groups: where each center stands in `data`, by group
+    is_on_disk: bool = False  # once loaded
 
     @staticmethod
     def find(centers: Any) -> "Given":
@@ -78,6 +79,7 @@ class Given:
         size = count * (layout.row_bytes + 4 * layout.width + 128)
         budget.reserve(8 * count, f"{count:,} centers")
         on_disk = size > budget.free // 2 and job.keys is None and job.options.cluster is None
+        self.is_on_disk = on_disk
         reader = costs.decoder(source) + costs.chunk(source)
         budget.reserve(0 if on_disk else size, f"{count:,} centers")
         passes = costs.decoder(job.source) + 2 * costs.chunk(job.source)

@@ -1,5 +1,8 @@
 """What things cost in memory. The benchmark's `memory` suite checks these against real peaks."""
 
+import numpy as np
+
+from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.flat import LINES
 from streamcentroid.passes.budget import MIB
 from streamcentroid.shards.source import Source
@@ -40,11 +43,18 @@ def center(source: Source) -> int:
     return 5 * source.layout.row_bytes // 2 + 8 * source.layout.width
 
 
-def pooled_row(source: Source, boxed: bool) -> float:
+def pooled_row(source: Source) -> float:
     """A row of k-center's pool, with its share of spare slots, inner pools and the sample."""
-    layout = source.layout
-    tree = 16 * layout.width + 120 if boxed else 0
-    return 1.45 * layout.row_bytes + 0.2 * layout.width + 90 + tree
+    return 1.45 * source.layout.row_bytes + 0.2 * source.layout.width + 90
+
+
+def boxed_row(source: Source, metric: Metric) -> tuple[float, float]:
+    """The same in a tree of boxes; and the less that it costs if the pool is all the rows."""
+    size = source.layout.row_bytes
+    row = np.ones((1, source.layout.width), source.layout.dtype)
+    point = metric.points(row)
+    tree = 28 + point.nbytes * (1.2 if np.shares_memory(point, row) else 2.2)
+    return 2.25 * size + 50 + tree, max(2 * size + 40, size + 8 + tree)
 
 
 def flat_row(source: Source) -> int:

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -183,11 +183,17 @@ class Job:
         return outcome
 
     def each_group(
-        self, factory: Factory, least: int, gathers: bool = True, working: int = 0
+        self,
+        factory: Factory,
+        least: int,
+        gathers: bool = True,
+        working: int = 0,
+        allow: Callable[[int], None] | None = None,
     ) -> dict[int, State]:
         """Run the algorithm for every group, or for the whole input as group 0.
 
         A large group needs `least` bytes, and a small one `working` besides its rows.
+        `allow` is told the groups' total picks as it grows, and may refuse it.
         """
         state = checkpoint.load(*self._checkpoint) if self._resumes else None
         if state:
@@ -199,7 +205,9 @@ class Job:
         alone = self.gathered_bytes(working) if gathers else 0
         at_once = max(1, min(self.threads, self.room // 3 // max(1, alone)))
         room = max(1, self.room - at_once * alone)
-        grouping = Grouping(self.sizes, self.source.layout, room, least, alone, gathers, at_once)
+        grouping = Grouping(
+            self.sizes, self.source.layout, room, least, alone, gathers, at_once, allow
+        )
         outcomes = self.run(per_group(factory, grouping, state))
         if not outcomes:  # no row met the conditions, so there was no pass to say so
             self.source.judge(Tally(filtered=self.source.listing.rows))

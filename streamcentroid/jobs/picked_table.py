@@ -15,6 +15,7 @@ from streamcentroid.passes.protocol import State
 from streamcentroid.passes.threads import map_on_threads
 from streamcentroid.results import picks
 from streamcentroid.results.types import Origin, TableResult
+from streamcentroid.shards.chunks import Chunk
 from streamcentroid.shards.rows import Rows
 
 R = TypeVar("R", bound=TableResult)
@@ -34,6 +35,10 @@ class PickedTable:
             sources.append(given.source)
         job.record["columns"] = picks.column_names(self._rows, figure)
         job.budget.reserve(count * costs.PER_PICK, f"{count:,} picks")
+        # With the picks' vectors in hand, only their other columns need be read again.
+        vectors = count * (3 * job.source.layout.row_bytes + 150)
+        self.keeps_vectors = self._rows.can_rebuild and vectors <= job.budget.free // 16
+        job.budget.reserve(vectors * self.keeps_vectors, f"{count:,} picks")
         self._reader = max(costs.decoder(source, whole_rows=True) for source in sources)
         self._reader += min(16 * MIB, 4 * job.source.listing.rows * self._rows.listed_bytes)
         if job.output:
@@ -46,6 +51,7 @@ class PickedTable:
     def result(self, kind: type[R], outcomes: dict[int, State], overall: State, data: Any) -> R:
         job = self._job
         traces = [outcome.pop("trace") for outcome in outcomes.values()]
+        vectors = [outcome.pop("x", None) for outcome in outcomes.values()]
         firsts = np.array([outcome.get("inherited", 0) for outcome in outcomes.values()])
         counts = np.array([len(trace) for trace in traces])
         every = [row for outcome in outcomes.values() for row in outcome["picks"]]
@@ -61,7 +67,10 @@ class PickedTable:
         rows, free = self._rows, self._free // 2
         threads = max(1, min(job.threads, free // 2 // max(1, self._reader)))
         memory = max(4 * MIB, free - threads * self._reader)
-        rows.keep(chosen.rows)
+        if self.keeps_vectors and every and all(x is not None for x in vectors):
+            rows.keep(Chunk(chosen.rows, np.concatenate([x for x in vectors if len(x)])))
+        else:
+            rows.copy_out(chosen.rows)
 
         def tables() -> Iterator[pa.Table]:
             return picks.tables(rows, chosen, memory, partial(map_on_threads, threads=threads))

@@ -171,7 +171,7 @@ def _check_picks(job: Job, result: TableResult, metric: Metric) -> list[str]:
         job.budget, job.source, metric, is_kcenter * (old + count) / len(groups)
     )
     inherited: dict[int, Vectors] = given.load(job, old)[0] if given else {}
-    boxed &= all(isinstance(x, np.ndarray) for x in inherited.values())
+    boxed &= not (given and given.is_on_disk)
     least = 2 * job.gathered_bytes(0) + min(4 * MIB, costs.chunk(job.source))
     job.prepare(least + costs.decoder(job.source, whole_rows=True), "reading whole rows")
     picks, trace, failures = _stored_picks(job, result)

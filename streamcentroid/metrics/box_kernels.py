@@ -88,10 +88,8 @@ def build(tree: Tree, x: Array, order: Array, parents: Array) -> None:
             low, high = np.inf, -np.inf
             for slot in range(fan):
                 if node < leaves:
-                    low, high = (
-                        min(low, tree.points[node, j, slot]),
-                        max(high, tree.points[node, j, slot]),
-                    )
+                    low = min(low, tree.points[node, j, slot])
+                    high = max(high, tree.points[node, j, slot])
                 else:
                     low = min(low, tree.lows[node - leaves, j, slot])
                     high = max(high, tree.highs[node - leaves, j, slot])
@@ -99,17 +97,53 @@ def build(tree: Tree, x: Array, order: Array, parents: Array) -> None:
             tree.lows[above, j, slot], tree.highs[above, j, slot] = low, high
 
 
+class Hints(NamedTuple):
+    """For each cell of a hashed grid, a point that was the nearest to something in it.
+
+    Threads share these without a lock, as any point will do to start a search from.
+    """
+
+    labels: Array
+    scale: float  # cells to a unit of length
+
+
+@inlined
+def _cell(tree: Tree, hints: Hints, point: Array) -> Any:
+    code = np.uint64(0)
+    for j in range(len(tree.axes)):
+        code ^= np.float64(np.floor(point[j] * hints.scale)).view(np.uint64)
+        code = (code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+    return (code >> np.uint64(32)) * np.uint64(len(hints.labels)) >> np.uint64(32)
+
+
 @kernel
 def nearest(
-    tree: Tree, order: Array, x: Array, enough: int, labels: Array, best: Array, work: Array
+    tree: Tree,
+    points: Array,
+    order: Array,
+    hints: Hints,
+    x: Array,
+    enough: int,
+    found: tuple[Array, Array],
+    work: Array,
 ) -> None:
-    """Set `labels` and `best` from the tree's points. A search ends once it is under `enough`."""
+    """Find each row's label and key among the tree's `points`, or any key under `enough`."""
     leaves, fan = len(tree.points), tree.points.shape[2]
     keys, nodes, bounds = work[0], work[1], work[2]
+    labels, best = found
+    for row in range(len(x)):  # a loop of its own, so that the cache misses overlap
+        labels[row] = hints.labels[_cell(tree, hints, x[row])]
     for row in range(len(x)):
-        point, depth, least, label = x[row], 1, best[row] - 1, 0
+        total = 0.0
+        for j in range(len(tree.axes)):
+            total = _fold(tree.norm, total, points[labels[row], j] - x[row, j])
+        best[row] = np.float64(total).view(np.int64)
+    for row in range(len(x)):
+        point, depth, least, label = x[row], 1, best[row], labels[row]
+        if least < enough:
+            continue
         nodes[0], bounds[0] = leaves + len(tree.lows) - 1, 0
-        while depth and least >= enough:
+        while depth:
             depth -= 1
             node, lowest = nodes[depth], _LAST
             if bounds[depth] > least:
@@ -128,13 +162,18 @@ def nearest(
                 keys[slot] = _box_key(tree, node - leaves, slot, point)
                 lowest = min(lowest, keys[slot] & ~(FAN - 1) | slot)
             # The nearest child goes on top, so that it is searched first.
-            first, near = tree.first_child[node - leaves], lowest % FAN
-            bound, keys[near] = keys[near], _LAST
+            first, near, mask = tree.first_child[node - leaves], lowest % FAN, 0
             for slot in range(fan):
+                mask |= int(keys[slot] <= least) << slot
+            mask &= ~(1 << near)
+            while mask:
+                slot = trailing_zeros(mask)
                 nodes[depth], bounds[depth] = first + slot, keys[slot]
-                depth += keys[slot] <= least
-            nodes[depth], bounds[depth] = first + near, bound
+                depth, mask = depth + 1, mask & mask - 1
+            nodes[depth], bounds[depth] = first + near, keys[near]
             depth += 1
+        if label != labels[row]:
+            hints.labels[_cell(tree, hints, point)] = label
         best[row], labels[row] = least, label
 
 

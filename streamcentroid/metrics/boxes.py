@@ -1,16 +1,18 @@
 """Spatial pruning for few dimensions: points in Morton order under a tree of boxes."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from streamcentroid.metrics import box_kernels
 from streamcentroid.metrics.base import Metric
-from streamcentroid.metrics.box_kernels import FAN, GONE, Tree
+from streamcentroid.metrics.box_kernels import FAN, GONE, Hints, Tree
 from streamcentroid.metrics.compiled import frozen
-from streamcentroid.shards.arrays import Array, gather
+from streamcentroid.shards.arrays import Array, gather, tiles
 
 CROWD = 8 * FAN
+CELLS_ACROSS = 11  # of a usual leaf
+MOST_CELLS = 1 << 21
 
 
 def _bits(key: float) -> int:
@@ -54,14 +56,26 @@ def _shape(leaves: int) -> tuple[Array, Array]:
     return np.concatenate(parents), np.concatenate(first_children)
 
 
+def _points(metric: Metric, x: Array) -> Array:
+    """`metric.points`, without its temporaries for every row at once."""
+    first = metric.points(x[:1])
+    if np.shares_memory(first, x):
+        return metric.points(x)
+    points = np.empty((len(x), first.shape[1]), first.dtype)
+    for tile in tiles(*x.shape):
+        points[tile] = metric.points(x[tile])
+    return points
+
+
 class Boxes:
     """A tree over the rows of `x`."""
 
     def __init__(self, metric: Metric, x: Array) -> None:
         assert metric.norm is not None
-        self._metric, self._x = metric, frozen(metric.points(x))
+        self._metric, self._x = metric, frozen(_points(metric, x))
         order, width = _morton_order(self._x), self._x.shape[1]
         self._order = np.append(order, np.full(-len(order) % FAN, order[-1]))
+        del order
         leaves = len(self._order) // FAN
         self._parents, first_child = _shape(leaves)
         lows = np.full((len(first_child), width, FAN), np.inf)
@@ -69,12 +83,22 @@ class Boxes:
         self._tree = Tree((0,) * metric.norm, (0,) * width, points, lows, -lows, first_child)
         box_kernels.build(self._tree, self._x, self._order, self._parents)
 
+    @cached_property
+    def _hints(self) -> Hints:
+        sides = (self._tree.highs - self._tree.lows).max(axis=1).ravel()[: len(self._tree.points)]
+        side = float(np.sort(sides)[len(sides) // 2])
+        cells = np.zeros(min(MOST_CELLS, 128 * len(self._x)), np.int32)
+        return Hints(cells, CELLS_ACROSS / side if side > 1e-150 else 0.0)
+
     def nearest(self, x: Array, enough: float = -1.0) -> tuple[Array, Array]:
         """Each row's nearest point (the earliest of equals) and key, or any under `enough`."""
-        labels, keys = np.zeros(len(x), np.int64), np.full(len(x), np.inf)
-        points, work = frozen(self._metric.lift(x)), np.empty((3, 16 * FAN), np.int64)
-        found = labels, keys.view(np.int64)
-        box_kernels.nearest(self._tree, self._order, points, _bits(enough), *found, work)
+        labels, keys = np.empty(len(x), np.int64), np.empty(len(x))
+        tree = self._tree, self._x, self._order, self._hints
+        work = np.empty((3, 16 * FAN), np.int64)
+        for tile in tiles(*x.shape):
+            found = labels[tile], keys[tile].view(np.int64)
+            points = frozen(self._metric.lift(x[tile]))
+            box_kernels.nearest(*tree, points, _bits(enough), found, work)
         return labels, keys
 
 
@@ -84,11 +108,13 @@ class BoxedPool(Boxes):
     def __init__(self, metric: Metric, x: Array, rows: Array, gaps: Array) -> None:
         super().__init__(metric, x)
         self._rows, nodes = rows, len(self._parents) + 1
-        self._gaps = np.full((nodes, FAN), GONE)
-        self._ranks = np.full((nodes, FAN), len(x))
-        order = self._order[: len(x)]
-        self._ranks.reshape(-1)[: len(x)] = order
-        np.maximum(gaps.view(np.int64).take(order), GONE, out=self._gaps.reshape(-1)[: len(x)])
+        above = np.full(nodes * FAN - len(self._order), len(x))
+        self._ranks = np.append(self._order, above).reshape(nodes, FAN)
+        self._order = self._ranks.reshape(-1)[: len(x)]
+        self._gaps = np.empty((nodes, FAN), np.int64)
+        own, others = np.split(self._gaps.reshape(-1), [len(x)])
+        np.maximum(gaps.view(np.int64).take(self._order, out=own, mode="clip"), GONE, out=own)
+        others[:] = GONE
         box_kernels.elect_all(self._gaps, self._ranks, self._parents)
 
     def take(self, count: int, floor: tuple[float, int]) -> tuple[Array, Array]:

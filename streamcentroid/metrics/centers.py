@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from streamcentroid.metrics.boxes import Boxes
 
 TILE = 1 << 19  # values in a block of rows, and in its table
-BOXED_FROM = 64  # centers
+BOXED_FROM = 16  # centers, or rows of a pool
 
 
 class Vectors(Protocol):
@@ -172,6 +172,16 @@ class Centers:
             if not len(alive):
                 break
         return alive
+
+    def settle_farthest(self, x: Array, memo: Array, at: Array, known: float) -> Array:
+        """Bounds for the rows `at`, exact for any that could be the farthest and reach `known`."""
+        bounds = memo[at]
+        if len(at) and bounds.max() >= known:
+            known = max(known, self.nearest(x[at[[bounds.argmax()]]])[1][0])
+            (rivals,) = (bounds >= known).nonzero()
+            bounds[rivals] = self.nearest(x[at[rivals]])[1]
+            memo[at[rivals]] = to_memo(bounds[rivals], len(self))
+        return bounds
 
     def nearest(self, x: Array, start: int = 0) -> tuple[Array, Array]:
         """Each row's nearest center (the earliest of equals) and the reference key to it.

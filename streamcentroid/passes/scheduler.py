@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -31,7 +32,7 @@ from streamcentroid.passes.threads import in_order, map_on_threads, mapped, sing
 from streamcentroid.shards.arrays import tiles
 from streamcentroid.shards.chunks import Chunk, Tally
 from streamcentroid.shards.source import Source
-from streamcentroid.shards.spans import piece_rows
+from streamcentroid.shards.spans import is_fiddly, piece_rows
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -77,7 +78,7 @@ class Scheduler:
         self._unsaved: Callable[[], State] | None = None
         self._largest_memos: dict[int, float] = {}  # of the pieces that have memos
         self._sound: set[int] = set()  # pieces in which no value was at fault
-        self._stopped = threading.Event()
+        self._stopped, self._turn = threading.Event(), threading.Lock()
         self._pools: list[ThreadPoolExecutor | None] = [None, None]
 
     def close(self) -> None:
@@ -197,9 +198,15 @@ class Scheduler:
         return True
 
     def _chunks(self, number: int) -> Iterator[Chunk]:
-        for chunk in self._source.reading.chunks(
-            self._source.pieces[number], number in self._sound
-        ):
+        piece = self._source.pieces[number]
+        chunks = self._source.reading.chunks(piece, number in self._sound)
+        # Tiny local shards take many short system calls, each of which would wake the other thread.
+        turn = self._turn if is_fiddly(piece) else nullcontext()
+        while True:
+            with turn:
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
             if self._stopped.is_set():
                 raise CancelledError
             yield chunk

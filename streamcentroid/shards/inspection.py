@@ -12,10 +12,7 @@ from streamcentroid.shards.arrays import Array
 from streamcentroid.shards.discovery import Candidate
 from streamcentroid.shards.formats import sniff
 from streamcentroid.shards.formats.base import Part
-from streamcentroid.shards.spans import (
-    Shard,
-    opened,
-)
+from streamcentroid.shards.spans import Shard, opened
 from streamcentroid.shards.stores import Location
 
 MARK = b"streamcentroid"  # the key of our metadata in every file that we write
@@ -38,8 +35,8 @@ class Selector(Protocol):
         """A mask of the wanted rows, or None for all."""
 
 
-def _folder_keys(location: Location) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in location.path.split("/")[:-1])
+def _folder_keys(path: str) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in path.split("/"))
     return {unquote(k): None if v == _NULL_KEY else unquote(v) for k, eq, v in pairs if k and eq}
 
 
@@ -67,9 +64,11 @@ class Inspector:
     def __init__(self, candidates: list[Candidate], select: Selector) -> None:
         self._select = select
         self._seen: dict[bytes, tuple[pa.Schema, list[str]]] = {}
+        folders = {os.path.dirname(candidate.location.path) for candidate in candidates}
+        self._keys = {folder: _folder_keys(folder) for folder in folders}
         values: dict[str, set[str | None]] = {}
-        for folder in {candidate.location.parent / "" for candidate in candidates}:
-            for name, value in _folder_keys(folder).items():
+        for keys in self._keys.values():
+            for name, value in keys.items():
                 values.setdefault(name, set()).add(value)
         self._key_types = {name: _key_type(found) for name, found in values.items()}
 
@@ -94,8 +93,8 @@ class Inspector:
                 reader = kind(file, bool(location.scheme))
                 if MARK in (reader.schema.metadata or ()) and not (candidate.named or ours):
                     return None
-                stored = reader.schema.names
-                keys = {k: v for k, v in _folder_keys(location).items() if k not in stored}
+                stored, keys = reader.schema.names, self._keys[os.path.dirname(location.path)]
+                keys = {name: value for name, value in keys.items() if name not in stored}
                 schema = reader.schema.remove_metadata()
                 for name in keys:
                     schema = schema.append(pa.field(name, self._key_types[name]))

@@ -63,14 +63,32 @@ class Rows:
             kinds = kinds | {name: [array.type] for name, array in empty.items()}
         return pa.schema([(name, self._common(name, kinds[name])) for name in kinds])
 
-    def keep(self, rows: Array) -> None:
+    @cached_property
+    def can_rebuild(self) -> bool:
+        """Whether the files' vector columns can be made again, just as they are, from vectors."""
+        layout = self._listing.layout
+        if not self._listing.shards or layout.bits or self._rebuilt:
+            return False
+        value = pa.from_numpy_dtype(layout.stored)
+        for name, length in zip(layout.columns, layout.lengths):
+            kind = self._kinds[name][0]
+            is_list = isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+            if is_list != (length > 1) or (kind.value_type if is_list else kind) != value:
+                return False
+        return True
+
+    def keep(self, picks: Chunk) -> None:
+        """Take the vectors of all rows that will be fetched, so as not to read them."""
+        self._kept = picks.in_order()
+
+    def copy_out(self, rows: Array) -> None:
         """Copy these rows out of an array, whose owner may change it before they are fetched."""
         spans = [span for span in self._listing.spans if isinstance(span, ArraySpan)]
         if spans:
             rows = np.sort(rows)
             parts = np.split(rows, rows.searchsorted([span.start for span in spans[1:]]))
             x = np.concatenate([span.array[at - span.start] for span, at in zip(spans, parts)])
-            self._kept = Chunk(rows, x)
+            self.keep(Chunk(rows, x))
 
     def _carried(self, schema: pa.Schema) -> list[str]:
         """The inherited columns that keep their names."""
@@ -109,15 +127,16 @@ class Rows:
 
     def row_bytes(self) -> int:
         """A generous guess at the size of a whole row."""
-        return max(len(self.schema), _row_bytes(self._listing.spans[0]), self.listed_bytes)
+        first = self._listing.spans[0]
+        return max(len(self.schema), _row_bytes(first, first.schema.names), self.listed_bytes)
 
     def inherited(self) -> Iterator[tuple[pa.Table, pa.RecordBatch, str | None, int]]:
         """Every row of the second listing: conformed, as stored, and from which file and row."""
         if self._inherited is None:
             return
         for span in self._inherited.spans:
-            names = self._carried(span.schema)
-            for row, batch in span.batches(span.schema.names, _batch_rows(span)):
+            names, stored = self._carried(span.schema), span.schema.names
+            for row, batch in span.batches(stored, _batch_rows(span, stored)):
                 table = self._conform(batch, self._inherited.layout, names)
                 yield table, batch, span.name, row - span.first
 
@@ -137,23 +156,23 @@ class Rows:
 
     def _fetch(self, span: Span, rows: Array) -> pa.Table:
         layout, names = self._listing.layout, span.schema.names
+        x = self._kept.x[self._kept.rows.searchsorted(rows)] if self._kept else None
         if isinstance(span, ArraySpan):
-            x = span.array[rows - span.start]
-            if self._kept:
-                x = self._kept.x[self._kept.rows.searchsorted(rows)]
+            x = span.array[rows - span.start] if x is None else x
             return self._conform(as_batch(x), layout, names)
-        size = _batch_rows(span)
+        rebuilt = {} if x is None else layout.write(x)
+        read = [name for name in names if name not in rebuilt]
+        size = _batch_rows(span, read)
         if isinstance(span, FileSpan):
             span = replace(span, parts=_narrowed(span, rows - span.first, size))
         tables = []
-        for first, batch in span.batches(names, size, end=int(rows[-1]) + 1):
-            here = rows[slice(*np.searchsorted(rows, [first, first + len(batch)]))]
-            if len(here):
-                index = to_arrow(here - first)
-                taken = [_take(array, index) for array in batch.columns]
-                tables.append(
-                    self._conform(pa.record_batch(taken, batch.schema.names), layout, names)
-                )
+        for first, batch in span.batches(read, size, end=int(rows[-1]) + 1):
+            here = slice(*np.searchsorted(rows, [first, first + len(batch)]))
+            if here.start < here.stop:
+                index = to_arrow(rows[here] - first)
+                arrays = {name: _take(batch.column(name), index) for name in read}
+                arrays |= {name: array[here] for name, array in rebuilt.items()}
+                tables.append(self._conform(pa.record_batch(arrays), layout, names))
         return pa.concat_tables(tables).combine_chunks()
 
 
@@ -167,9 +186,8 @@ def _narrowed(span: FileSpan, rows: Array, size: int) -> list[Part]:
     """The least that must be read to reach these rows of the shard."""
     parts = []
     for part in span.parts:
-        here = (
-            rows[slice(*np.searchsorted(rows, [part.start, part.start + part.rows]))] - part.start
-        )
+        first, last = rows.searchsorted([part.start, part.start + part.rows])
+        here = rows[first:last] - part.start
         if len(here) and part.divisible and part.held_whole <= BATCH_BYTES:
             for run in np.split(here, np.flatnonzero(np.diff(here) > size // 8) + 1):
                 lead, count = int(run[0]), int(run[-1] - run[0]) + 1
@@ -185,16 +203,16 @@ def _listed(span: Span) -> int:
     return max(part.size_whole for part in span.parts)
 
 
-def _row_bytes(span: Span) -> int:
-    """Footers understate dictionary-encoded text, so the first rows are measured too."""
-    if span.rows <= 64 or not any(
-        kind in naming.TEXT or pa.types.is_nested(kind) or kind in (pa.binary(), pa.large_binary())
-        for kind in map(takeable_type, span.schema.types)
-    ):
+def _row_bytes(span: Span, names: Sequence[str]) -> int:
+    """What these columns of a row may take. Footers understate dictionary-encoded text."""
+    kinds = [takeable_type(span.schema.field(name).type) for name in names]
+    if all(map(pa.types.is_primitive, kinds)):
+        return 8 * len(kinds)
+    if span.rows <= 64:
         return _listed(span)
-    _, batch = next(span.batches(span.schema.names, 8))
+    _, batch = next(span.batches(names, 8))
     return max(_listed(span), sum(plain(array).nbytes for array in batch.columns) // len(batch))
 
 
-def _batch_rows(span: Span) -> int:
-    return max(1, min(1 << 15, BATCH_BYTES // max(1, _row_bytes(span))))
+def _batch_rows(span: Span, names: Sequence[str]) -> int:
+    return max(1, min(1 << 15, BATCH_BYTES // max(1, _row_bytes(span, names))))

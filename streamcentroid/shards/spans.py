@@ -17,6 +17,7 @@ from streamcentroid.shards.stores import Location
 PIECE_BYTES = 32 << 20
 PIECE_ROWS = 1 << 20
 PIECE_SHARDS = 64
+TINY_SHARD = 128 << 10
 
 
 @contextmanager
@@ -163,6 +164,13 @@ Piece = tuple[Span, ...]
 
 def piece_rows(piece: Piece) -> int:
     return sum(span.rows for span in piece)
+
+
+def is_fiddly(piece: Piece) -> bool:
+    """Whether a piece is local shards so small that opening them is most of the work."""
+    size = sum(part.rows * part.size for span in piece for part in span.parts)
+    is_local = isinstance(piece[0], FileSpan) and not piece[0].shard.location.scheme
+    return is_local and size < len(piece) * TINY_SHARD
 
 
 def piece_bytes(parts: Iterable[Part]) -> int:

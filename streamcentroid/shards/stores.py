@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
 from urllib.parse import quote, unquote
@@ -79,7 +79,7 @@ class Location:
 
     def at(self, path: str) -> "Location":
         """Another path in the same store."""
-        return replace(self, path=path)
+        return Location(path, self.scheme, self.login, self.settings)
 
     def __truediv__(self, name: str) -> "Location":
         return self.at(os.path.join(self.path, name))

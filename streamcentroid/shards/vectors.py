@@ -135,15 +135,15 @@ def _in_order(starts: Array, lengths: Array, length: int) -> bool:
 
 
 def _read_column(name: str, array: pa.Array, length: int) -> tuple[Array, list[Fault]]:
+    if isinstance(array.type, _LISTS) and not array.null_count:
+        values, starts, lengths = _cells(array)
+        if not values.null_count and _in_order(starts, lengths, length):
+            return to_numpy(values).reshape(-1, length), []
     tensor, array = array.type, plain(array)
     missing = nulls(array)
     faults = [Fault(missing, lambda _: "is null", name)]
     if is_scalar(array.type) and length == 1:
         return to_numpy(array)[:, None], faults
-    if not array.null_count and not _is_spark(array.type) and not is_scalar(array.type):
-        values, starts, lengths = _cells(array)
-        if tensor == array.type and not values.null_count and _in_order(starts, lengths, length):
-            return to_numpy(values).reshape(-1, length), []
     lengths = row_lengths(array)
     good = lengths == length
     faults.append(
@@ -156,9 +156,8 @@ def _read_column(name: str, array: pa.Array, length: int) -> tuple[Array, list[F
         return x, [*faults, Fault(broken, lambda _: "has a null or misplaced element", name)]
     values, starts, _ = _cells(array)
     in_order = _in_order(starts, lengths, length)
-    cells = (
-        None if in_order else np.where(good, starts, starts[good][0])[:, None] + np.arange(length)
-    )
+    firsts = np.where(good, starts, starts[good][0])
+    cells = None if in_order else firsts[:, None] + np.arange(length)
 
     def by_row(flat: Array) -> Array:
         return flat.reshape(-1, length) if cells is None else flat[cells]

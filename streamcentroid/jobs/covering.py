@@ -1,0 +1,173 @@
+"""The job behind `kcenter`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from streamcentroid.algorithms import kcenter
+from streamcentroid.algorithms.traversal import Goal, largest_key
+from streamcentroid.errors import InputError
+from streamcentroid.jobs import costs, sharing
+from streamcentroid.jobs.centers import Given
+from streamcentroid.jobs.job import Job, running
+from streamcentroid.jobs.options import Options
+from streamcentroid.jobs.picked_table import PickedTable
+from streamcentroid.metrics.base import Metric
+from streamcentroid.metrics.centers import Vectors
+from streamcentroid.passes.protocol import Algorithm, State
+from streamcentroid.results.types import KCenterResult
+from streamcentroid.shards.chunks import Chunk
+
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass
+class KCenterRequest:
+    k: int | None
+    radius: float | None
+    start: int | None
+    metric: Metric
+    classic: bool
+    given: Given | None
+
+
+def _known(job: Job, row: int | None) -> kcenter.Known:
+    """The first center, and some rows from around it. Groups find their own in a pass."""
+    if job.keys is not None:
+        return kcenter.Known()
+    total = job.source.listing.rows
+    if row is not None and row >= total:
+        raise InputError(f"--start {row} is past the last row. Pass 0 to {total - 1}.")
+    chunk = job.source.find(row)
+    if chunk is None or (row is not None and row not in chunk.rows):
+        raise InputError(f"--start {row} is a skipped or filtered row. Choose a usable one.")
+    at = 0 if row is None else int(chunk.rows.searchsorted(row))
+    return kcenter.Known(chunk[np.array([at])], chunk.x[:: 1 + len(chunk) // 16].copy())
+
+
+class _Quota:
+    """The picks that memory is set aside for: with a radius to reach, as many as it can spare."""
+
+    def __init__(self, job: Job, request: KCenterRequest) -> None:
+        self._radius, self._grouped = request.radius, job.keys is not None
+        k = min(request.k or job.source.listing.rows, job.source.listing.rows)
+        self.goal, self.each = Goal(k), min(k, int(job.sizes.max()))
+        self.total = int(np.minimum(job.sizes, self.each).sum())
+        if request.radius is not None:
+            third = job.budget.free // 3
+            self.each = min(self.each, max(1, third // (costs.center(job.source) + costs.PER_PICK)))
+            self.total = min(self.total, max(self.each, self._grouped * third // costs.PER_PICK))
+            self.goal = Goal(k, largest_key(request.metric, request.radius), self._allow_each)
+
+    def _allow_each(self, picks: int) -> None:
+        if picks > self.each:
+            raise self._refusal(f"{self.each:,} picks" + " in a group" * self._grouped)
+
+    def allow_total(self, picks: int) -> None:
+        if picks > self.total:
+            raise self._refusal(f"{self.total:,} picks")
+
+    def _refusal(self, most: str) -> InputError:
+        limit = "a -k for each group" if self._grouped else f"-k {self.each}"
+        return InputError(
+            f"Reaching --radius {self._radius:g} takes more than {most}, which is all that fit in "
+            f"memory. Pass a larger --radius, {limit}, or a larger --memory."
+        )
+
+
+class _Pools:
+    """How large a pool a group gets."""
+
+    def __init__(self, job: Job, metric: Metric, picks: int, boxed: bool) -> None:
+        source, largest = job.source, int(job.sizes.max())
+        self._width, self._picks, self._boxed = source.layout.width, picks, boxed
+        self._per_row = costs.pooled_row(source)
+        self._per_row_of_all = self._per_row
+        if boxed:
+            self._per_row, self._per_row_of_all = costs.boxed_row(source, metric)
+            self._per_row_of_all -= 8 * (job.keys is None)  # the memos go unused
+        self._flat = kcenter.most_flat_rows(self._width)
+        self.centers = picks * costs.center(source) + 16 * source.layout.row_bytes + 4096
+        self.smallest = int(min(256, largest) * self._per_row)
+        self.working = min(self._flat, largest) * costs.flat_row(source)
+
+    def rows(self, size: int, room: int, in_memory: bool, inherited: int) -> int:
+        """For a group of `size` rows that may use `room` bytes."""
+        room = max(room - self.centers - self.working, (room - self.centers) // 6)
+        pool = max(2, int(room / self._per_row))
+        if self._boxed and size * self._per_row_of_all <= room:
+            return max(2, size)
+        if in_memory and kcenter.is_flat(size, self._width, self._picks):
+            pool = max(2, size)
+        elif in_memory:  # another pass costs little
+            pool = min(pool, kcenter.inner_rows(size, self._width))
+        if inherited > 4 * self._picks and not self._boxed:  # a pooled row must meet every center
+            pool = min(pool, max(self._flat, 32 * self._picks))
+        return pool
+
+
+def _pick(job: Job, request: KCenterRequest, data: Any) -> KCenterResult:
+    metric, given, quota = request.metric, request.given, _Quota(job, request)
+    table = PickedTable(job, quota.total, "radius", given)
+    goal, groups = replace(quota.goal, keeps_vectors=table.keeps_vectors), len(job.sizes)
+    expected = quota.each
+    if request.radius is not None:
+        expected = min(expected, int(job.sizes.max() ** 0.6))
+    old = given.source.listing.rows // groups if given else 0
+    compiled, boxed = sharing.kernels(
+        job.budget, job.source, metric, old + expected, expected * groups
+    )
+    inherited: dict[int, Vectors] = {}
+    if given:
+        inherited, table.inherited_numbers = given.load(job)
+        boxed &= not given.is_on_disk
+    pools = _Pools(job, metric, quota.each, boxed)
+    least = pools.centers + (0 if request.classic else pools.smallest)
+    gathered = 2 * job.gathered_bytes(least + pools.working)
+    job.prepare(least + gathered, f"{quota.each:,} centers", remembers=True)
+    known = _known(job, request.start)
+
+    def factory(
+        group: int, room: int, state: State | None, rows: Chunk | None
+    ) -> Algorithm[State | None]:
+        size = int(job.sizes[group]) if rows is None else len(rows)
+        centers, own = inherited.get(group, _NONE), known
+        pool = pools.rows(size, room, rows is not None or job.source.is_array, len(centers))
+        if rows is not None:
+            own = kcenter.Known(rows[:1], rows.x, rows if size <= pool else None)
+        elif request.classic or (goal.k == 1 and not len(centers)):  # a pass finds the witness
+            pool = 1
+        plan = kcenter.Plan(size, pool, compiled, boxed)
+        return kcenter.kcenter(metric, goal, plan, own, centers, state)
+
+    wave = least if request.classic else least + pools.working
+    outcomes = job.each_group(
+        factory, wave, not request.classic, least + pools.working, quota.allow_total
+    )
+    for group, outcome in outcomes.items():
+        outcome["inherited"] = len(inherited.get(group, _NONE))
+    overall = {
+        "metric": metric.name,
+        "inherited": len(table.inherited_numbers),
+        "radius": max(outcome["radius"] for outcome in outcomes.values()),
+    }
+    return table.result(KCenterResult, outcomes, overall, data)
+
+
+def run_kcenter(data: Any, options: Options, request: KCenterRequest) -> KCenterResult:
+    metric, given = request.metric, request.given
+    arguments = {name: getattr(request, name) for name in ("k", "radius", "start")}
+    with running("kcenter", options) as job:
+        job.open(data, metric, arguments | {"metric": metric.name, "from": bool(given)})
+        if given:
+            given.open(job, metric)
+        # A job that grows its own output has nothing to add while the data stays as it was.
+        grows = given and job.output and job.output.is_one_of(given.source.listing)
+        if isinstance(stored := job.unchanged(["centers"] if grows else []), KCenterResult):
+            return stored
+        job.source.require("-k", request.k if request.radius is None else None)
+        job.count_groups(given.source if given else None)
+        result = _pick(job, request, data)
+        result.origin.metric = metric
+        return result
