@@ -1,5 +1,6 @@
 """The command line: a thin skin over `streamcentroid.api`."""
 
+import gc
 import os
 import signal
 import sys
@@ -24,6 +25,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 def main() -> None:
     # Jobs hold BLAS to one thread. Left to start more, it keeps a core spinning for 0.1 s.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # until the imports are done, which it would slow by a tenth
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     try:

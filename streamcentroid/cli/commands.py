@@ -1,5 +1,6 @@
 """The commands and their options. Nothing heavy is imported until one runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -84,12 +85,16 @@ def _print(parts: Iterable[str]) -> None:
 
 
 def _run(verb: str, as_json: bool, source: tuple[str, ...], **arguments: Any) -> Any:
+    from streamcentroid import api
     from streamcentroid.cli import summaries
     from streamcentroid.jobs.options import ProcessMemory
 
+    if not gc.isenabled():  # `main` held it off for the imports, whose objects are there to stay
+        gc.freeze()
+        gc.enable()
     arguments["memory"] = ProcessMemory(arguments["memory"])
     try:
-        result = getattr(streamcentroid, verb)(source=list(source) or None, **arguments)
+        result = getattr(api, verb)(source=list(source) or None, **arguments)
         _print(result.json_parts() if as_json else [summaries.summary(result, arguments)])
     except StreamcentroidError as error:
         click.echo(f"Error: {error}", err=True)
