@@ -58,19 +58,20 @@ def command(*words: object, runs: int = 3) -> Timed:
 
 
 def seconds(value: float) -> str:
-    return (
-        f"{value:,.3g} s"
-        if 0.1 <= value < 1000
-        else f"{value:,.0f} s"
-        if value > 1
-        else f"{value * 1000:.3g} ms"
-    )
+    if value < 0.1:
+        return f"{value * 1000:.3g} ms"
+    return f"{value:.3g} s" if value < 1000 else f"{value:,.0f} s"
 
 
 def times(ratio: float) -> str:
-    return (
-        f"{ratio:,.0f}x" if ratio >= 10 else f"{ratio:.1f}x" if ratio >= 1.95 else f"{ratio:.2f}x"
-    )
+    if ratio >= 10:
+        return f"{ratio:,.0f}x"
+    return f"{ratio:.1f}x" if ratio >= 1.95 else f"{ratio:.2f}x"
+
+
+def passes(timed: Timed) -> str:
+    count = timed.value["passes"]
+    return "1 pass" if count == 1 else f"{count} passes"
 
 
 def agreement(ours: Any, theirs: Any) -> str:

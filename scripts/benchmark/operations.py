@@ -10,7 +10,7 @@ import inputs
 import numpy as np
 import pyarrow.parquet as pq
 from inputs import Store
-from measure import COMMAND, Table, call, command, seconds, times
+from measure import COMMAND, Table, call, command, passes, seconds, times
 from scaling import HEADER, show
 
 import streamcentroid as sc
@@ -35,10 +35,7 @@ def cluster(store: Store) -> None:
     with LocalCluster(n_workers=2, threads_per_worker=1, protocol="tcp://", **loopback) as dask:
         for job, here in local.items():
             there = command(*job.split(), folder, "--cluster", dask.scheduler_address, runs=5)
-            cells = [
-                f"{seconds(t.seconds)}, {t.value['passes']} passes, {t.peak:,.0f} MiB"
-                for t in (here, there)
-            ]
+            cells = [f"{seconds(t.seconds)}, {t.peak:,.0f} MiB, {passes(t)}" for t in (here, there)]
             same = "same" if _figures(here.value) == _figures(there.value) else "DIFFER"
             table.row(f"`{job}`", *cells, times(there.seconds / here.seconds), same)
     os.environ.clear()

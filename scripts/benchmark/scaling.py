@@ -9,7 +9,7 @@ import numpy as np
 import peers
 import pyarrow as pa
 from inputs import Store
-from measure import COMMAND, Table, Timed, call, command, process, seconds, times
+from measure import COMMAND, Table, Timed, call, command, passes, process, seconds, times
 
 import streamcentroid as sc
 
@@ -124,8 +124,8 @@ def memory(store: Store) -> None:
         for job in ("stats", "centroid -m 1000", "kcenter -k 1000"):
             output = [] if job == "stats" else ["-o", folder / ".picks.parquet"]
             timed = command(*job.split(), folder, *columns, *output, "--memory", "512MiB", runs=1)
-            passes = f", {timed.value['passes']} passes" if timed.value["passes"] > 1 else ""
-            cells.append(f"{timed.peak:,.0f} MiB, {seconds(timed.seconds)}{passes}")
+            counted = f", {passes(timed)}" if job.startswith("kcenter") else ""
+            cells.append(f"{timed.peak:,.0f} MiB, {seconds(timed.seconds)}{counted}")
         table.row(name, *cells)
 
 

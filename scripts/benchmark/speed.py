@@ -84,12 +84,11 @@ def points(store: Store) -> None:
     from fpsample import bucket_fps_kdline_sampling as quick_fps
 
     table = Table("Points in three dimensions, warm Python call", *HEADER)
-    for n, k in ((100_000, 50_000), (1_000_000, 10_000)):
+    for n, k in ((100_000, 50_000), (1_000_000, 10_000), (10_000_000, 1000), (30_000_000, 1000)):
         uniform = np.random.default_rng(2).random((n, 3), np.float32)
         for name, x in (("uniform", uniform), ("scan", inputs.scan_points(n))):
-            heights = {
-                h: call(lambda h=h, x=x, k=k: quick_fps(x, k, h, 0), 1) for h in range(5, 12)
-            }
+            tried = range(5, 12) if n <= 1_000_000 else range(7, 10)
+            heights = {h: call(lambda h=h, x=x, k=k: quick_fps(x, k, h, 0), 1) for h in tried}
             best = min(heights, key=lambda h, heights=heights: heights[h].seconds)
             ours = call(lambda x=x, k=k: sc.kcenter(x, k), 8)
             # fpsample's start indexes its own order, so it is given the same first point.

@@ -128,15 +128,17 @@ def measure(case: Case, work: Path, start_up: float) -> tuple[float, float, floa
         python, words = call(lambda: getattr(sc, case.verb)(source, **options), 3), [folder]
         for name, value in options.items():
             words += ["-" * min(2, len(name)) + name.rstrip("_").replace("_", "-"), value]
-    cli = command(case.verb, *words, runs=2 if python.seconds < 1 else 1).seconds
+    cli = command(case.verb, *words, runs=3 if python.seconds < 1 else 1).seconds
     plain = obvious(case, x, keys, centers)
-    load = float(process(sys.executable, Path(__file__).with_name("load.py"), folder, runs=1).value)
+    loader = sys.executable, Path(__file__).with_name("load.py"), folder
+    load = min(float(process(*loader, runs=1).value) for _ in range(3))
     return python.seconds, plain, cli, start_up + load + plain
 
 
 def sweep(store: Store) -> None:
     header = "Command", "Input", "Python", "NumPy", "Speed-up", "CLI", "Load + NumPy", "Speed-up"
     table = Table("Other shapes (200,000 × 100 normal float32, 200 picks, unless stated)", *header)
+    sc.kcenter(normal(100_000, 2)(), 50_000)  # loads the kernels, as the other suites would
     with store.temporary() as work:
         inputs.write([inputs.table(np.eye(2))], work)
         start_up = command("stats", work, runs=7).seconds
