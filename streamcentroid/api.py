@@ -7,18 +7,20 @@ table. The options that the verbs share are those of `ReadOptions` and `RunOptio
 import math
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import Any, Literal, Unpack
+from importlib.util import find_spec
+from typing import Any, Literal, Unpack, get_args
 
 from pyarrow.fs import FileType
 
 from streamcentroid.errors import InputError, UsageError
 from streamcentroid.jobs import options as check
-from streamcentroid.jobs.averaging import run_centroid, run_stats
+from streamcentroid.jobs.averaging import CentroidRequest, run_centroid, run_stats
 from streamcentroid.jobs.centers import Given
 from streamcentroid.jobs.covering import KCenterRequest, run_kcenter
 from streamcentroid.jobs.options import Options, PathLike, ReadOptions, RunOptions
 from streamcentroid.metrics import Distance, metric_for
 from streamcentroid.metrics.base import Metric
+from streamcentroid.metrics.catalog import UserMetric
 from streamcentroid.results.files import ARROW_SUFFIXES, PARQUET_SUFFIXES, peek
 from streamcentroid.results.types import (
     AssignResult,
@@ -32,6 +34,7 @@ from streamcentroid.results.types import (
 from streamcentroid.shards.stores import Location
 
 Schedule = Literal["pooled", "classic"]
+SCHEDULES = get_args(Schedule)
 
 
 def stats(source: Any, **options: Unpack[ReadOptions]) -> StatsResult:
@@ -76,10 +79,10 @@ def centroid(
         epsilon = check.real("--epsilon", epsilon, lambda e: e > 0, "above 0")
         # 1/49 is stored as a hair less, and must not call for 50 rows.
         size = math.ceil((1 - Fraction(1, 10**14)) / Fraction(epsilon) / Fraction(delta or 1))
-    arguments: dict[str, Any] = {"m": m, "epsilon": epsilon, "size": size, "repeats": bool(repeats)}
-    arguments |= {"method": method, "delta": delta, "seed": seed, "schedule": schedule}
+    check.one_of("schedule", schedule, *SCHEDULES)
+    request = CentroidRequest(m, epsilon, size, bool(repeats), method, delta, seed, schedule)
     settings = Options(**options, output=_result_file(output), skip_unchanged=skip_unchanged)
-    return run_centroid(source, settings, arguments, size, _is_classic(schedule))
+    return run_centroid(source, settings, request)
 
 
 def kcenter(
@@ -113,7 +116,8 @@ def kcenter(
     settings = Options(**options, output=_result_file(output), skip_unchanged=skip_unchanged)
     given = None if from_ is None else Given.find(from_)
     distance = _inherit(given, metric, settings)
-    request = KCenterRequest(k, radius, start, distance, _is_classic(schedule), given)
+    is_classic = check.one_of("schedule", schedule, *SCHEDULES) == "classic"
+    request = KCenterRequest(k, radius, start, distance, is_classic, given)
     return run_kcenter(source, settings, request)
 
 
@@ -152,7 +156,7 @@ def verify(
     Without `source`, the shards must be as the result lists them. `metric` is needed only for a
     stored result that used a function of your own.
     """
-    from streamcentroid.jobs.verifying import run_verify
+    from streamcentroid.jobs.verifying.job import run_verify
 
     return run_verify(_opened(result), source, metric, options)
 
@@ -165,6 +169,8 @@ def plot(
     **options: Unpack[RunOptions],
 ) -> Result:
     """Draw the radius or error after each pick, and the picks over a sample of the data."""
+    if not find_spec("matplotlib"):
+        raise UsageError("plot needs matplotlib. Install it: pip install matplotlib")
     from streamcentroid.jobs.plotting import run_plot
 
     return run_plot(_opened(result), source, output, options)
@@ -185,10 +191,6 @@ def _opened(result: TableResult | PathLike) -> TableResult:
     return result if isinstance(result, TableResult) else open_result(result)
 
 
-def _is_classic(schedule: str) -> bool:
-    return check.one_of("schedule", schedule, "pooled", "classic") == "classic"
-
-
 def _result_file(output: PathLike | None) -> PathLike | None:
     suffixes = PARQUET_SUFFIXES + ARROW_SUFFIXES
     if output is not None and not (name := Location.parse(output).name).lower().endswith(suffixes):
@@ -200,7 +202,7 @@ def _inherit(given: Given | None, metric: str | Distance | None, options: Option
     """Take the metric, and the column to prefer, from the result that gave the centers."""
     if given and given.result is not None:
         options.preferred_column = given.default("column")
-        if metric is None and given.default("metric") == "custom":
+        if metric is None and given.default("metric") == UserMetric.name:
             from streamcentroid.jobs.reopening import metric_of
 
             return metric_of(given.result, None)

@@ -12,8 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import streamcentroid as sc
-from streamcentroid.algorithms import groups
-from streamcentroid.passes import cluster, scheduler
+from streamcentroid.passes import cluster, groups, scheduler
 
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp://", "scheduler_port": 0}
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pytest
 
 import streamcentroid as sc
-from streamcentroid.algorithms import groups
 from streamcentroid.jobs import job
+from streamcentroid.passes import groups
 
 KEYS = ["a", "b", "c", "tiny", None]
 

@@ -12,8 +12,8 @@ import plain
 import pytest
 
 import streamcentroid as sc
-from streamcentroid.algorithms import centroid, groups
-from streamcentroid.passes import scheduler
+from streamcentroid.algorithms import centroid
+from streamcentroid.passes import groups, scheduler
 
 # Runs the command line, and signals itself on the given call of any function in the package.
 SABOTEUR = """

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from measure import Timed
 from scipy.spatial.distance import cdist
 
-from streamcentroid.passes.threads import cores
+from streamcentroid.threads import cores
 
 Distances = Callable[[int], np.ndarray]
 

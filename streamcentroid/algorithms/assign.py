@@ -7,7 +7,7 @@ import numpy as np
 
 from streamcentroid.metrics.centers import Centers
 from streamcentroid.passes.protocol import Collect
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 
 

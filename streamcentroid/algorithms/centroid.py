@@ -25,8 +25,8 @@ from streamcentroid.algorithms.pool import (
     row_hash,
     shortlist,
 )
-from streamcentroid.passes.protocol import Algorithm, Progress, Resident, State, Sweep
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.passes.protocol import Algorithm, Pass, Progress, Resident, State, Sweep
+from streamcentroid.shards.blocks import Array, tiles
 from streamcentroid.shards.chunks import Chunk
 
 SLACK = 1e-12  # the invariant can hold with equality
@@ -184,9 +184,12 @@ def centroid(
     size = window_rows(dimensions)
     per_window = max(1, size // 4)
 
-    def gather(picks: list[int], cursor: int) -> Sample:
+    def gather(picks: list[int], cursor: int) -> list[Pass]:
+        """The pass that fills the pool, if there is one."""
         windows = -(-(m - len(picks)) // per_window)
-        return Sample(min(pool_rows, size * windows), cursor, excluded(picks))
+        return (
+            [Sample(min(pool_rows, size * windows), cursor, excluded(picks))] if pool_rows else []
+        )
 
     def excluded(picks: list[int]) -> Array:
         return np.sort(np.array([] if repeats else picks, np.int64))
@@ -195,7 +198,7 @@ def centroid(
     if state:
         subset = Subset(Moments(*state.pop("moments")), **state)
     else:
-        moments, *pools = yield Sweep([MomentsPass(), *[gather([], 0)] * bool(pool_rows)])
+        moments, *pools = yield Sweep([MomentsPass(), *gather([], 0)])
         if moments is None:
             return None
         subset = Subset.empty(moments, keeps_vectors)
@@ -208,7 +211,7 @@ def centroid(
         if pool_rows:
             if not (supply and supply.has(size)):
                 supply = None
-                supply = Supply((yield Sweep([gather(picks, subset.cursor)])).pop())
+                supply = Supply((yield Sweep(gather(picks, subset.cursor))).pop())
             positions, subset.cursor = supply.take(size)
             before = len(picks)
             count = min(m - before, per_window, m if repeats else len(positions))
@@ -222,7 +225,7 @@ def centroid(
             (found,) = yield Sweep([search], Resident(supply.rows))
         else:
             supply = None
-            found, *pools = yield Sweep([search, *[gather(picks, subset.cursor)] * bool(pool_rows)])
+            found, *pools = yield Sweep([search, *gather(picks, subset.cursor)])
             supply = Supply(pools.pop()) if pool_rows else None
         best = found.close().chunk
         subset.add(best, 0, *step(moments, best.x[0], subset.r))

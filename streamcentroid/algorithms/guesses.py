@@ -13,13 +13,15 @@ from streamcentroid.algorithms.pool import Rank, among
 from streamcentroid.algorithms.traversal import Traversal
 from streamcentroid.metrics.centers import TILE, Centers
 from streamcentroid.passes.protocol import Pass
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.shards.blocks import Array, thinned, tiles
 from streamcentroid.shards.chunks import Chunk, join
 
 PROBES = 2048
 FILL = 1.18  # a pool has a quarter more slots than its size, and a foreseen floor can use them
 MOST_GUESSES = 1024
-FEWEST_GUESSES = 8
+FEWEST_GUESSES = 8  # that may be tried, however they fare
+WORTHWHILE = 3  # picks, under which a round has not paid for its checking
+MOAT = 3  # clusters are tight if they are this many times their size apart
 CHANCES = 2  # rounds in a row that may gain nothing before guesses are cut; the first seldom gains
 
 
@@ -91,7 +93,7 @@ class Check(Pass):
 
 
 def _running_minimum(first: Array, lines: Array) -> Array:
-    """Line j is the least of `first` and the lines before j."""
+    """Line j is the least of `first` and the lines before j. `accumulate` is far slower."""
     least = np.empty(lines.shape)
     least[0] = first
     for j in range(1, len(lines)):
@@ -104,7 +106,7 @@ class Scout:
 
     def __init__(self, walk: Traversal, sample: Chunk, rows: int) -> None:
         self._walk, self._sample, self._known, self._rows = walk, sample, sample, rows
-        self._probes = sample[:: 1 + len(sample) // (PROBES + 1)]
+        self._probes = sample[thinned(len(sample), PROBES)]
         self._probe_gaps, self._met = np.full(len(self._probes), np.inf), 0
         self._level = np.inf  # about the size of a cluster, if there are any
         # Checking this many costs a few times the reading. More are tried only if those succeed.
@@ -118,12 +120,13 @@ class Scout:
         self._probe_gaps, self._met = gaps, len(centers)
         gaps = np.sort(gaps[~among(self._probes.rows, self._walk.picked())])
         expected = FILL * size * len(self._probes) / self._rows
+        # A floor that is too high wastes a pass, so where probes are few it is set a few lower.
         place = int(expected + 2 + 4 / (1 + expected))
         return Rank(float(gaps[-1 - place]) if place < len(gaps) else -np.inf)
 
     def study(self, pool: Chunk) -> None:
         """See how far its picks brought a pool's rows down: to the size of a cluster, if any."""
-        centers, some = self._walk.centers, pool[:: 1 + len(pool) // 16]
+        centers, some = self._walk.centers, pool[thinned(len(pool), 16)]
         if len(some := some[~among(some.rows, self._walk.picked())]):
             gaps = np.sort(centers.nearest(some.x)[1])
             self._level = min(self._level, 2 * float(centers.metric.report(gaps[len(gaps) // 2])))
@@ -131,13 +134,14 @@ class Scout:
     def _cluster_size(self) -> float | None:
         """The level, raised until few rows lie just above it. None if few lie further out too."""
         gaps, level = self._walk.centers.metric.report(self._probe_gaps), self._level
-        while np.count_nonzero(gaps <= 3 * level) > 1.5 * np.count_nonzero(gaps <= level):
+        # Even on a line, a moat that is not empty would multiply the count by its width.
+        while np.count_nonzero(gaps <= MOAT * level) > MOAT / 2 * np.count_nonzero(gaps <= level):
             level *= 2
-        return level if gaps.max() > 3 * level else None
+        return level if gaps.max() > MOAT * level else None
 
     def guess(self, floor: Rank) -> Check | None:
         walk, level = self._walk, self._cluster_size()
-        if level is None or walk.wanted < 3:
+        if level is None or walk.wanted < WORTHWHILE:
             return None
         known = self._known.in_order()
         pool = walk.hold(known)
@@ -149,7 +153,7 @@ class Scout:
                 break
             picks.append(pick[0])
             gaps.append(gap[0])
-        if len(picks) < 3:
+        if len(picks) < WORTHWHILE:
             return None
         return Check(walk.centers, known[np.array(picks)], np.array(gaps))
 
@@ -157,7 +161,7 @@ class Scout:
         wrong = np.flatnonzero(winners.chunk.rows != check.guesses.rows)
         count = wrong[0] + 1 if len(wrong) else len(winners.gaps)
         self._walk.extend(winners.chunk[:count], winners.gaps[:count])
-        self._chances = CHANCES if count > 3 else self._chances - 1
+        self._chances = CHANCES if count > WORTHWHILE else self._chances - 1
         allowance = self._allowance if self._chances > 0 else self._allowance // 2
         self._allowance = min(MOST_GUESSES, max(allowance, 4 * count, FEWEST_GUESSES))
         known = join([winners.chunk, self._known[: len(self._sample)], self._sample])

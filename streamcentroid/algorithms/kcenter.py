@@ -28,7 +28,7 @@ from streamcentroid.errors import UsageError
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Centers, Vectors, to_memo
 from streamcentroid.passes.protocol import Algorithm, Pass, Resident, State, Sweep
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 
 INCONSISTENT = (
@@ -138,46 +138,50 @@ def kcenter(
     return walk.outcome(count) if count else None
 
 
+def _opening(walk: Traversal, rows: int, size: int, floor: Rank) -> list[Pass]:
+    """A first pass: the pool, and beside it a sample that is a small part of pool and rows."""
+    if size < 16:
+        return [Farthest(walk, size, floor)]
+    sample = min(SAMPLE, max(size // 32, min(size // 4, 1024)), rows // 16 + 1)
+    step = min(13, rows // sample // 8 | 1)  # odd, as data often repeats with an even period
+    size = size if len(walk.centers) > 1 else min(size, OPENING)
+    return [Farthest(walk, size, floor), Sample(sample, step=step)]
+
+
 def _rounds(
     walk: Traversal, rows: int, size: int, floor: Rank, over: Resident | None = None
 ) -> Algorithm[int]:
     """Pick from the dataset, or `over`, while its farthest row beats `floor`. Counts its rows."""
-    scout, check, spent, seen, gained = None, None, None, 0, 1
+    scout, check, pool, seen, gained = None, None, None, 0, 1
     while walk.wanted:
         yield walk.progress()
-        passes: list[Pass]
         if scout:
-            # The lower the floor, the more centers each row must meet: keep no more than is needed.
-            bar = floor.higher(scout.floor(size * min(1, max(0.05, 2 * walk.wanted / gained))))
+            # The lower the floor, the more centers each row must meet. So near the end, keep only
+            # twice the share of the last pool that would give the picks that are left.
+            share = min(1, max(0.05, 2 * walk.wanted / gained))
+            bar = floor.higher(scout.floor(size * share))
             walk.centers.sharpen(bar.value)
             check = scout.guess(floor)
-            passes = [Farthest(walk, size, bar, spent), *filter(None, [check])]
-        elif size < 16:  # too little room for a sample
-            passes = [Farthest(walk, size, floor)]
+            passes = [Farthest(walk, size, bar, spent=pool), *filter(None, [check])]
         else:
-            opening = size if len(walk.centers) > 1 else min(size, OPENING)
-            sample = min(SAMPLE, max(size // 32, min(size // 4, 1024)), rows // 16 + 1)
-            passes = [
-                Farthest(walk, opening, floor),
-                Sample(sample, step=min(13, rows // sample // 8 | 1)),
-            ]
-        spent, *others = yield Sweep(passes, over)
-        pool, met, before = spent.close(), len(walk.centers), len(walk.rows)
-        seen = seen or pool.seen
+            passes = _opening(walk, rows, size, floor)
+        pool, *others = yield Sweep(passes, over)
+        kept, met, before = pool.close(), len(walk.centers), len(walk.rows)
+        seen = seen or kept.seen
         if scout and check:
             scout.accept(check, others.pop())
         elif others:
             scout = Scout(walk, others.pop().close().chunk, max(1, seen))
-        if len(pool.chunk) and walk.wanted:
-            yield from _exhaust(walk, pool.chunk, to_memo(pool.values, met), pool.floor)
-        if pool.floor == floor:
+        if len(kept.chunk) and walk.wanted:
+            yield from _exhaust(walk, kept.chunk, to_memo(kept.values, met), kept.floor)
+        if kept.floor == floor:
             break  # the pool held every row that beats the floor
         gained = len(walk.rows) - before
         if not gained and walk.wanted:
             raise UsageError(INCONSISTENT)
         if scout and walk.wanted > gained:
-            scout.study(pool.chunk)
-        del pool
+            scout.study(kept.chunk)
+        del kept
     return seen
 
 

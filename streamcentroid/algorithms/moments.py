@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcentroid.metrics.base import summing_order
 from streamcentroid.passes.protocol import Algorithm, Pass, State, Sweep
-from streamcentroid.shards.arrays import Array, tiles, widen
+from streamcentroid.shards.blocks import Array, tiles, widen
 from streamcentroid.shards.chunks import Chunk
 
 BLOCK = 1 << 17  # values; with shorter calls, threads queue for the interpreter

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamcentroid.passes.protocol import Pass
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.shards.blocks import Array, tiles
 from streamcentroid.shards.chunks import Chunk
 
 HASH_BITS = 52  # exact in a float64
@@ -36,8 +36,8 @@ class Offer(NamedTuple):
 
     chunk: Chunk
     values: Array
-    floor: Rank = BOTTOM
-    seen: int = 0
+    floor: Rank
+    seen: int
 
 
 def _rank_at(place: int, values: Array, rows: Array) -> Rank:
@@ -63,7 +63,7 @@ class Pool:
     Rows stay in their slots, so that raising the floor moves no vector.
     """
 
-    def __init__(self, size: int, floor: Rank = BOTTOM, spent: "Pool | None" = None) -> None:
+    def __init__(self, size: int, floor: Rank, spent: "Pool | None" = None) -> None:
         """`spent` lends its memory, as fresh pages cost as much as the copying into them."""
         self.size, self.floor = size, floor
         self.top = -np.inf  # the greatest value
@@ -111,9 +111,8 @@ class Pool:
     def close(self) -> Offer:
         """The rows, in no order."""
         if self._x is None:
-            return Offer(
-                Chunk(self._rows[:0], np.empty((0, 0))), self._values[:0], self.floor, self.seen
-            )
+            nothing = Chunk(self._rows[:0], np.empty((0, 0)))
+            return Offer(nothing, self._values[:0], self.floor, self.seen)
         held = self._held()
         count = int(np.count_nonzero(held))
         holes, strays = np.flatnonzero(~held[:count]), count + np.flatnonzero(held[count:])

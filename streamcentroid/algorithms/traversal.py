@@ -11,7 +11,7 @@ from streamcentroid.algorithms.pool import among
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Centers, Holder
 from streamcentroid.passes.protocol import Progress, State
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 
 

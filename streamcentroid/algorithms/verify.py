@@ -8,7 +8,7 @@ from streamcentroid.algorithms.moments import MomentsPass
 from streamcentroid.algorithms.pool import among
 from streamcentroid.metrics.centers import Centers
 from streamcentroid.passes.protocol import NO_BOUND, Algorithm, Pass, State, Sweep
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.shards.blocks import Array, tiles
 from streamcentroid.shards.chunks import Chunk
 
 TOLERANCE = 1e-9
@@ -63,7 +63,7 @@ class Cover(Pass):
         )
 
 
-def _check_picks(picks: Array, seen: Seen, distinct: bool) -> list[str]:
+def _check_rows(picks: Array, seen: Seen, distinct: bool) -> list[str]:
     failures = []
     if seen.picks < len(set(picks.tolist())):
         failures.append("a pick is not a usable row")
@@ -93,7 +93,7 @@ def verify_centroid(
     bounds = moments.variance / counts / (delta or 1)
     found = {"rows": moments.rows, "variance": moments.variance}
     found |= {"bound": float(bounds[-1]), "error": float(errors[-1])}
-    failures = _check_picks(picks.rows, seen, distinct) + _compare(claims, found, bounds[-1])
+    failures = _check_rows(picks.rows, seen, distinct) + _compare(claims, found, bounds[-1])
     wrong = differs(trace, errors, np.maximum(bounds, errors))
     failures += _first(wrong, "the error stored with pick {} is wrong")
     broken = errors > bounds * (1 + TOLERANCE)
@@ -128,7 +128,7 @@ def verify_kcenter(
     (seen,) = yield Sweep([Cover(picks.rows, centers, claims["witness"])])
     radius = float(metric.report(seen.gap))
     found = {"rows": seen.rows, "radius": radius, "lower_bound": metric.lower_bound(radius)}
-    failures = _check_picks(picks.rows, seen, True) + _compare(claims, found, radius)
+    failures = _check_rows(picks.rows, seen, True) + _compare(claims, found, radius)
     if claims["witness"] is None:
         if seen.rows > seen.picks:
             failures.append("there is no witness, though some rows are unpicked")

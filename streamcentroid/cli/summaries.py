@@ -130,7 +130,8 @@ def summary(result: Result, arguments: dict[str, Any]) -> str:
     if body := _BODIES.get(type(result)):
         lines += body(result, arguments.get("group_by"))
     if arguments.get("output") and (result.passes or not arguments.get("skip_unchanged")):
-        from streamcentroid.shards.stores import without_login
+        from streamcentroid.shards.stores import Location
 
-        lines.append(f"Wrote {printable(without_login(arguments['output']).split('?')[0])}")
+        place = Location.parse(arguments["output"])
+        lines.append(f"Wrote {printable(place if place.is_remote else arguments['output'])}")
     return "\n".join(lines)

@@ -6,18 +6,15 @@ from typing import Any
 import pyarrow as pa
 
 from streamcentroid.algorithms.assign import Assign, Clusters
-from streamcentroid.jobs import costs, sharing
-from streamcentroid.jobs.centers import Given
+from streamcentroid.jobs import costs
+from streamcentroid.jobs.centers import Given, set_up
 from streamcentroid.jobs.job import Job, running
 from streamcentroid.jobs.options import Options
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Centers
-from streamcentroid.passes.budget import MIB
 from streamcentroid.passes.protocol import one_pass
 from streamcentroid.results.assignments import Codec, column_names
 from streamcentroid.results.types import AssignResult, Origin
-
-PER_CLUSTER = 500  # bytes, in the report
 
 
 def run_assign(
@@ -42,16 +39,15 @@ def assign_in(
         return stored
     job.count_groups(given.source)
     source, count = job.source, given.source.listing.rows
-    job.budget.reserve(count * PER_CLUSTER, f"the report on {count:,} clusters")
-    job.budget.reserve(200 * source.listing.rows // source.reading.chunk_rows, "the list of chunks")
+    job.budget.reserve(count * costs.PER_CLUSTER, f"the report on {count:,} clusters")
+    chunks = source.listing.rows // source.reading.chunk_rows
+    job.budget.reserve(chunks * costs.PER_CHUNK, "the list of chunks")
     if job.output:
         job.require_writable(source.reading.carry or ())
-        job.output.probe(int(job.sizes.sum()) * 8 * (not source.reading.conditions))
-    compiled, boxed = sharing.kernels(job.budget, job.source, metric, count / len(job.sizes))
-    vectors, _ = given.load(job)
-    boxed &= not given.is_on_disk
+        job.output.probe(0 if source.reading.conditions else 8 * int(job.sizes.sum()))
+    vectors, _, compiled, boxed = set_up(job, metric, given)
     centers = {g: Centers(metric.gauge(x[:1024], compiled), x, boxed) for g, x in vectors.items()}
-    job.prepare(min(32 * MIB, costs.chunk(source)), "writing the assignments")
+    job.prepare(min(costs.WRITING, costs.chunk(source)), "writing the assignments")
     job.record["columns"] = column_names(source.reading.carry)
     codec = Codec(tuple(job.record["columns"].values()))
     each = Assign(centers, codec.encode)

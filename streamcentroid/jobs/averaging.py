@@ -1,10 +1,12 @@
 """The jobs behind `stats` and `centroid`."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from streamcentroid.algorithms import centroid, moments
+from streamcentroid.jobs import costs
 from streamcentroid.jobs.job import Job, running
 from streamcentroid.jobs.options import Options
 from streamcentroid.jobs.picked_table import PickedTable
@@ -19,45 +21,66 @@ def run_stats(data: Any, options: Options) -> StatsResult:
     with running("stats", options) as job:
         job.open(data, EUCLIDEAN, {})
         job.count_groups()
-        each = 8 * job.source.layout.width
-        job.budget.reserve(len(job.sizes) * each, f"{len(job.sizes):,} centroids")
-        job.prepare(2 * job.gathered_bytes(0) + 64 * each, "a group's rows")
-        outcomes = job.each_group(lambda *_: moments.stats(), 64 * each)
+        count, least = len(job.sizes), costs.moments(job.source)
+        job.budget.reserve(count * 8 * job.source.layout.width, f"{count:,} centroids")
+        job.prepare(least + 2 * job.gathered_bytes(0), "a group's rows")
+        outcomes = job.each_group(lambda *_: moments.stats(), least)
         return StatsResult(job.report(outcomes, {}))
 
 
-def _window_bytes(job: Job) -> tuple[int, int]:
-    """What a row of the centroid pool costs, and what a window over it does."""
-    layout = job.source.layout
-    size = min(centroid.window_rows(layout.width), int(job.sizes.max()))
-    return layout.row_bytes * 5 // 4 + 80, size * (layout.row_bytes + 4 * layout.width + 40)
+@dataclass
+class CentroidRequest:
+    """The arguments, as a result records them."""
+
+    m: int | None
+    epsilon: float | None
+    size: int  # m, or what epsilon calls for
+    repeats: bool
+    method: str
+    delta: float | None
+    seed: int | None
+    schedule: str
 
 
-def run_centroid(
-    data: Any, options: Options, arguments: dict[str, Any], m: int, classic: bool
-) -> CentroidResult:
+def _draw(job: Job, request: CentroidRequest, keeps_vectors: bool) -> dict[int, State]:
+    size, delta, seed = request.size, request.delta, request.seed or 0
+    assert delta
+    kept = min(size, int(job.sizes.max()))
+    least = kept * costs.sampled_row(job.source) + costs.moments(job.source)
+    job.prepare(least + 2 * job.gathered_bytes(least), f"a sample of {kept:,} rows")
+
+    def factory(group: int, *_: Any) -> Algorithm[State | None]:
+        return centroid.random_subset(size, delta, seed, int(job.sizes[group]), keeps_vectors)
+
+    return job.each_group(factory, least, request.schedule != "classic", least)
+
+
+def _choose(job: Job, request: CentroidRequest, keeps_vectors: bool) -> dict[int, State]:
+    source, width, pooled = job.source, job.source.layout.width, request.schedule != "classic"
+    window = min(centroid.window_rows(width), int(job.sizes.max())) if pooled else 0
+    per_row = costs.sampled_row(source)
+    least = window * (per_row + costs.window_row(source)) + costs.moments(source)
+    job.prepare(least + 2 * job.gathered_bytes(least), f"a pool of {width:,}-dimensional rows")
+
+    def factory(group: int, room: int, state: State | None, _: Any) -> Algorithm[State | None]:
+        pool = min(int(job.sizes[group]), window + max(0, room - least) // per_row) if pooled else 0
+        return centroid.centroid(request.size, request.repeats, width, pool, keeps_vectors, state)
+
+    return job.each_group(factory, least, pooled, least)
+
+
+def run_centroid(data: Any, options: Options, request: CentroidRequest) -> CentroidResult:
     with running("centroid", options) as job:
-        job.open(data, EUCLIDEAN, arguments)
+        job.open(data, EUCLIDEAN, vars(request))
         if isinstance(stored := job.unchanged(), CentroidResult):
             return stored
-        random = arguments["method"] == "random"
-        repeats = random or arguments["repeats"]
-        job.source.require("-m", None if repeats else arguments["m"])
+        is_random = request.method == "random"
+        is_distinct = not is_random and not request.repeats
+        job.source.require("-m", request.m if is_distinct else None)
         job.count_groups()
-        count = m * len(job.sizes) if repeats else int(np.minimum(job.sizes, min(m, 1 << 62)).sum())
-        table = PickedTable(job, count, "error")
-        width, largest = job.source.layout.width, int(job.sizes.max())
-        per_row, window = (0, 0) if classic and not random else _window_bytes(job)
-        size = centroid.window_rows(width)
-        least = min(m if random else size, largest) * per_row + window + 256 * width
-        job.prepare(least + 2 * job.gathered_bytes(least), f"a pool of {width:,}-dimensional rows")
-
-        def factory(group: int, room: int, state: State | None, _: Any) -> Algorithm[State | None]:
-            rows, keeps = int(job.sizes[group]), table.keeps_vectors
-            if random:
-                return centroid.random_subset(m, arguments["delta"], arguments["seed"], rows, keeps)
-            pool = 0 if classic else min(rows, max(size, (room - window) // per_row))
-            return centroid.centroid(m, repeats, width, pool, keeps, state)
-
-        outcomes = job.each_group(factory, least, not classic, least)
+        count = request.size * len(job.sizes)
+        if is_distinct:
+            count = int(np.minimum(job.sizes, min(request.size, job.source.listing.rows)).sum())
+        table = PickedTable(job, count)
+        outcomes = (_draw if is_random else _choose)(job, request, table.keeps_vectors)
         return table.result(CentroidResult, outcomes, {}, data)

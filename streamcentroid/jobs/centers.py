@@ -1,19 +1,19 @@
 """Centers that the user brings: a result, or any readable input."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamcentroid.errors import InputError
-from streamcentroid.jobs import costs
+from streamcentroid.jobs import costs, sharing
 from streamcentroid.jobs.job import Job
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Vectors
 from streamcentroid.passes.scratch import DiskVectors
 from streamcentroid.results.files import peek
 from streamcentroid.results.types import AssignResult, TableResult
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import positions_by_value
 from streamcentroid.shards.listing import locations
 from streamcentroid.shards.source import Source, open_source
@@ -25,7 +25,6 @@ class Given:
     result: TableResult | None = None
     source: Source = field(init=False)
     positions: Array | None = None  # with groups: where each center stands in `data`, by group
-    is_on_disk: bool = False  # once loaded
 
     @staticmethod
     def find(centers: Any) -> "Given":
@@ -72,22 +71,19 @@ class Given:
         if job.output and (self.result is None or job.command == "assign"):
             job.output.spare(source.listing)
 
-    def load(self, job: Job, count: int | None = None) -> tuple[dict[int, Vectors], Array]:
+    def load(self, job: Job, count: int) -> tuple[dict[int, Vectors], Array]:
         """The first `count` centers by group, and each one's number within its group."""
-        source, budget = self.source, job.budget
-        layout, count = source.layout, source.listing.rows if count is None else count
-        size = count * (layout.row_bytes + 4 * layout.width + 128)
+        source, layout, budget = self.source, self.source.layout, job.budget
+        size = count * costs.given_center(source)
         budget.reserve(8 * count, f"{count:,} centers")
         on_disk = size > budget.free // 2 and job.keys is None and job.options.cluster is None
-        self.is_on_disk = on_disk
         reader = costs.decoder(source) + costs.chunk(source)
         budget.reserve(0 if on_disk else size, f"{count:,} centers")
-        passes = costs.decoder(job.source) + 2 * costs.chunk(job.source)
-        budget.check(max(reader, passes), "reading the centers and the shards")
+        budget.check(max(reader, costs.reader(job.source)), "reading the centers and the shards")
         disk = DiskVectors(layout.width, layout.dtype, job.folder) if on_disk else None
         x = np.empty((0 if on_disk else count, layout.width), layout.dtype)
         groups = np.zeros(count, np.int64)
-        for chunk in (c for piece in source.pieces for c in source.reading.chunks(piece)):
+        for chunk in source.chunks():
             if (first := int(chunk.rows[0])) >= count:
                 break
             place = slice(first, min(count, first + len(chunk)))
@@ -104,3 +100,26 @@ class Given:
         for at in members.values():
             numbers[at] = np.arange(len(at))
         return {group: x[at] for group, at in members.items()}, numbers
+
+
+class Setup(NamedTuple):
+    """The centers that a job starts with, and how it searches centers."""
+
+    vectors: dict[int, Vectors]  # by group
+    numbers: Array  # each center's within its group
+    compiled: bool
+    boxed: bool
+
+
+def set_up(
+    job: Job, metric: Metric, given: Given | None, more: float = 0, count: int | None = None
+) -> Setup:
+    """Load the first `count` given centers, to which each group will add about `more`."""
+    if count is None:
+        count = given.source.listing.rows if given else 0
+    groups = len(job.sizes)
+    picks = int(more * groups) if job.command == "kcenter" else 0
+    compiled, boxed = sharing.kernels(job.budget, job.source, metric, count / groups + more, picks)
+    vectors, numbers = given.load(job, count) if given else ({}, np.empty(0, np.int64))
+    in_memory = not any(isinstance(x, DiskVectors) for x in vectors.values())
+    return Setup(vectors, numbers, compiled, boxed and in_memory)

@@ -8,17 +8,18 @@ import numpy as np
 from streamcentroid.algorithms import kcenter
 from streamcentroid.algorithms.traversal import Goal, largest_key
 from streamcentroid.errors import InputError
-from streamcentroid.jobs import costs, sharing
-from streamcentroid.jobs.centers import Given
+from streamcentroid.jobs import costs
+from streamcentroid.jobs.centers import Given, set_up
 from streamcentroid.jobs.job import Job, running
 from streamcentroid.jobs.options import Options
 from streamcentroid.jobs.picked_table import PickedTable
 from streamcentroid.metrics.base import Metric
-from streamcentroid.metrics.centers import Vectors
 from streamcentroid.passes.protocol import Algorithm, State
 from streamcentroid.results.types import KCenterResult
+from streamcentroid.shards.blocks import thinned
 from streamcentroid.shards.chunks import Chunk
 
+RADIUS_GUESS = 0.6  # n to this power picks: a guess, which only decides whether to load kernels
 _NONE = np.empty(0, np.int64)
 
 
@@ -43,7 +44,7 @@ def _known(job: Job, row: int | None) -> kcenter.Known:
     if chunk is None or (row is not None and row not in chunk.rows):
         raise InputError(f"--start {row} is a skipped or filtered row. Choose a usable one.")
     at = 0 if row is None else int(chunk.rows.searchsorted(row))
-    return kcenter.Known(chunk[np.array([at])], chunk.x[:: 1 + len(chunk) // 16].copy())
+    return kcenter.Known(chunk[np.array([at])], chunk.x[thinned(len(chunk), 16)].copy())
 
 
 class _Quota:
@@ -54,15 +55,18 @@ class _Quota:
         k = min(request.k or job.source.listing.rows, job.source.listing.rows)
         self.goal, self.each = Goal(k), min(k, int(job.sizes.max()))
         self.total = int(np.minimum(job.sizes, self.each).sum())
+        self.likely = self.each
         if request.radius is not None:
             third = job.budget.free // 3
             self.each = min(self.each, max(1, third // (costs.center(job.source) + costs.PER_PICK)))
-            self.total = min(self.total, max(self.each, self._grouped * third // costs.PER_PICK))
+            finished = third // costs.PER_PICK if self._grouped else 0  # they hold no centers
+            self.total = min(self.total, max(self.each, finished))
+            self.likely = min(self.each, int(job.sizes.max() ** RADIUS_GUESS))
             self.goal = Goal(k, largest_key(request.metric, request.radius), self._allow_each)
 
     def _allow_each(self, picks: int) -> None:
         if picks > self.each:
-            raise self._refusal(f"{self.each:,} picks" + " in a group" * self._grouped)
+            raise self._refusal(f"{self.each:,} picks{' in a group' if self._grouped else ''}")
 
     def allow_total(self, picks: int) -> None:
         if picks > self.total:
@@ -86,7 +90,7 @@ class _Pools:
         self._per_row_of_all = self._per_row
         if boxed:
             self._per_row, self._per_row_of_all = costs.boxed_row(source, metric)
-            self._per_row_of_all -= 8 * (job.keys is None)  # the memos go unused
+            self._per_row_of_all -= 0 if job.keys is not None else 8  # the memos go unused
         self._flat = kcenter.most_flat_rows(self._width)
         self.centers = picks * costs.center(source) + 16 * source.layout.row_bytes + 4096
         self.smallest = int(min(256, largest) * self._per_row)
@@ -109,19 +113,9 @@ class _Pools:
 
 def _pick(job: Job, request: KCenterRequest, data: Any) -> KCenterResult:
     metric, given, quota = request.metric, request.given, _Quota(job, request)
-    table = PickedTable(job, quota.total, "radius", given)
-    goal, groups = replace(quota.goal, keeps_vectors=table.keeps_vectors), len(job.sizes)
-    expected = quota.each
-    if request.radius is not None:
-        expected = min(expected, int(job.sizes.max() ** 0.6))
-    old = given.source.listing.rows // groups if given else 0
-    compiled, boxed = sharing.kernels(
-        job.budget, job.source, metric, old + expected, expected * groups
-    )
-    inherited: dict[int, Vectors] = {}
-    if given:
-        inherited, table.inherited_numbers = given.load(job)
-        boxed &= not given.is_on_disk
+    table = PickedTable(job, quota.total, given)
+    goal = replace(quota.goal, keeps_vectors=table.keeps_vectors)
+    inherited, table.inherited_numbers, compiled, boxed = set_up(job, metric, given, quota.likely)
     pools = _Pools(job, metric, quota.each, boxed)
     least = pools.centers + (0 if request.classic else pools.smallest)
     gathered = 2 * job.gathered_bytes(least + pools.working)

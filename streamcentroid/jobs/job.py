@@ -12,19 +12,20 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from streamcentroid.algorithms.groups import Factory, Grouping, per_group
 from streamcentroid.errors import ChangedError, InputError, UsageError, writing
 from streamcentroid.jobs import costs, display, sharing
 from streamcentroid.jobs.options import Options, ProcessMemory
 from streamcentroid.jobs.workspace import CHECKPOINT, LockedFolder, Output, digest
 from streamcentroid.metrics.base import Metric
+from streamcentroid.metrics.catalog import UserMetric
 from streamcentroid.passes import checkpoint
 from streamcentroid.passes.allocator import release_memory
 from streamcentroid.passes.budget import Budget
+from streamcentroid.passes.groups import Factory, Grouping, per_group
 from streamcentroid.passes.protocol import Algorithm, State
 from streamcentroid.passes.scheduler import Scheduler
 from streamcentroid.results import files
-from streamcentroid.results.types import TableResult, key_values
+from streamcentroid.results.types import FIGURES, TableResult, key_values
 from streamcentroid.shards.chunks import Tally
 from streamcentroid.shards.source import Source, open_source
 from streamcentroid.shards.stores import Location
@@ -44,6 +45,8 @@ def running(command: str, options: Options) -> Iterator["Job"]:
 class Job:
     source: Source
     scheduler: Scheduler
+    threads: int
+    _resumes: bool
     record: dict[str, Any]  # what decides the result
 
     def __init__(self, command: str, options: Options, stack: ExitStack) -> None:
@@ -61,9 +64,7 @@ class Job:
         if options.output is not None:
             self.output = Output(Location.parse(options.output), command == "assign")
             self.folder = self._hold(self.output.folder)
-        self.observer = display.observer(
-            options.quiet, "error" if command == "centroid" else "radius"
-        )
+        self.observer = display.observer(options.quiet, FIGURES.get(command, ""))
         stack.callback(self.observer.close)
 
     def _hold(self, folder: LockedFolder) -> Path:
@@ -109,7 +110,7 @@ class Job:
             self._use_work_dir(Location.parse(options.work_dir))
 
     def _use_work_dir(self, parent: Location) -> None:
-        if parent.scheme:
+        if parent.is_remote:
             raise UsageError("--work-dir must be a folder on this machine.")
         known_by = [self.command, self.record["arguments"], self.record["inputs"] or os.getpid()]
         name = digest(str(self.output.location) if self.output else json.dumps(known_by))
@@ -122,7 +123,7 @@ class Job:
     def _is_repeatable(self) -> bool:
         """Whether equal records mean equal results: nothing that mattered was in memory."""
         centers = self.record.get("centers")
-        custom = self.record["arguments"].get("metric") == "custom"
+        custom = self.record["arguments"].get("metric") == UserMetric.name
         return bool(self.record["inputs"] and not custom and (not centers or centers["inputs"]))
 
     def unchanged(self, ignoring: Sequence[str] = ()) -> TableResult | None:
@@ -157,7 +158,7 @@ class Job:
             self.budget, self.source, self.options.threads, workers, remembers, self.folder
         )
         self.room = least + left
-        saves = self.folder and self._is_repeatable and self.command in ("centroid", "kcenter")
+        saves = self.folder and self._is_repeatable and self.command in FIGURES
         save = partial(checkpoint.save, *self._checkpoint) if saves else None
         self.threads, self._resumes = resources.threads, bool(saves)
         self.scheduler = Scheduler(self.source, resources, self.observer, save)
@@ -221,18 +222,20 @@ class Job:
     def seconds(self) -> float:
         return round(time.perf_counter() - self._began, 4)
 
-    def report(
-        self, outcomes: dict[int, State], overall: State, by_group: bool = True
-    ) -> dict[str, Any]:
-        """The report's fields. `overall` has those that stand for all groups together."""
+    def totals(self) -> dict[str, Any]:
+        """The fields that every report has."""
         tally = self.scheduler.tally
         fields = {"rows": tally.rows, "skipped": tally.skipped, "filtered": tally.filtered}
         fields |= {"dimensions": self.source.layout.dimensions, "passes": self.scheduler.passes}
-        if self.keys is None or not by_group:
-            return fields | {"seconds": self.seconds} | overall | outcomes[0]
+        return fields | {"seconds": self.seconds}
+
+    def report(self, outcomes: dict[int, State], overall: State) -> dict[str, Any]:
+        """The report's fields. `overall` has those that stand for all groups together."""
+        if self.keys is None:
+            return self.totals() | overall | outcomes[0]
         keys = key_values(self.keys)
         groups = [{"key": keys[group]} | outcome for group, outcome in outcomes.items()]
-        return fields | {"seconds": self.seconds} | overall | {"groups": groups}
+        return self.totals() | overall | {"groups": groups}
 
     @property
     def _writes_arrow(self) -> bool:

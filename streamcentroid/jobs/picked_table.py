@@ -12,41 +12,42 @@ from streamcentroid.jobs.centers import Given
 from streamcentroid.jobs.job import Job
 from streamcentroid.passes.budget import MIB
 from streamcentroid.passes.protocol import State
-from streamcentroid.passes.threads import map_on_threads
 from streamcentroid.results import picks
-from streamcentroid.results.types import Origin, TableResult
+from streamcentroid.results.types import FIGURES, Origin, TableResult
+from streamcentroid.shards.blocks import ranges
 from streamcentroid.shards.chunks import Chunk
 from streamcentroid.shards.rows import Rows
+from streamcentroid.threads import map_on_threads
 
 R = TypeVar("R", bound=TableResult)
-WRITING = 32 * MIB
 
 
 class PickedTable:
     """Made before the work, to find then whatever would keep the rows from being written."""
 
-    def __init__(self, job: Job, count: int, figure: str, given: Given | None = None) -> None:
-        self._job, self._figure, self._given = job, figure, given
+    def __init__(self, job: Job, count: int, given: Given | None = None) -> None:
+        self._job, self._figure, self._given = job, FIGURES[job.command], given
         self.inherited_numbers = np.empty(0, np.int64)
         self._rows = Rows(job.source.listing)
         sources = [job.source]
         if given:
             self._rows = Rows(job.source.listing, given.source.listing, given.own_columns.values())
             sources.append(given.source)
-        job.record["columns"] = picks.column_names(self._rows, figure)
+        job.record["columns"] = picks.column_names(self._rows, self._figure)
         job.budget.reserve(count * costs.PER_PICK, f"{count:,} picks")
         # With the picks' vectors in hand, only their other columns need be read again.
-        vectors = count * (3 * job.source.layout.row_bytes + 150)
+        vectors = count * costs.kept_vector(job.source)
         self.keeps_vectors = self._rows.can_rebuild and vectors <= job.budget.free // 16
-        job.budget.reserve(vectors * self.keeps_vectors, f"{count:,} picks")
+        if self.keeps_vectors:
+            job.budget.reserve(vectors, f"{count:,} picks")
         self._reader = max(costs.decoder(source, whole_rows=True) for source in sources)
-        self._reader += min(16 * MIB, 4 * job.source.listing.rows * self._rows.listed_bytes)
+        self._reader += min(16 * MIB, 4 * job.source.listing.rows * self._rows.whole_bytes)
         if job.output:
-            writing = min(WRITING, 8 * count * self._rows.listed_bytes)
+            writing = min(costs.WRITING, 8 * count * self._rows.whole_bytes)
             job.budget.expect(self._reader + writing, "reading whole rows for the output")
             job.require_writable(self._rows.schema)
             job.output.probe(count * 16)
-        self._free = job.budget.free - WRITING
+        self._free = job.budget.free - costs.WRITING
 
     def result(self, kind: type[R], outcomes: dict[int, State], overall: State, data: Any) -> R:
         job = self._job
@@ -57,7 +58,7 @@ class PickedTable:
         every = [row for outcome in outcomes.values() for row in outcome["picks"]]
         chosen = picks.Picks(
             np.array(every, np.int64),
-            np.arange(len(every)) + np.repeat(firsts - (np.cumsum(counts) - counts), counts),
+            ranges(firsts, counts),
             np.concatenate(traces),
             self._figure,
             self.inherited_numbers,

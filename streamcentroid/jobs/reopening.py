@@ -6,6 +6,7 @@ from streamcentroid.errors import ChangedError, InputError, UsageError
 from streamcentroid.jobs.options import Options, RunOptions
 from streamcentroid.metrics import Distance, metric_for
 from streamcentroid.metrics.base import Metric
+from streamcentroid.metrics.catalog import UserMetric
 from streamcentroid.results.types import TableResult
 from streamcentroid.shards.stores import Location
 
@@ -17,7 +18,7 @@ def options_of(result: TableResult, run: RunOptions, **more: Any) -> Options:
 
 def metric_of(result: TableResult, function: Distance | None) -> Metric:
     name = result.arguments.get("metric", "euclidean")
-    if name != "custom":
+    if name != UserMetric.name:
         if function is not None:
             raise UsageError(f"This result names its metric ({name}). Leave metric= out.")
         return metric_for(name)

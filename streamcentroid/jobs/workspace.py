@@ -71,16 +71,16 @@ def _sync(path: Path) -> None:
 
 
 class Output:
-    """A file, or with `is_folder` a folder of assignments. Locked from here until `release`."""
+    """A file, or with `is_folder` a folder of assignments. Locked until `folder` is released."""
 
     def __init__(self, location: Location, is_folder: bool) -> None:
-        if not location.scheme:
+        if not location.is_remote:
             location = Location(os.path.realpath(location.path))
         self.location = location
         self._is_folder = is_folder
         self.file = location / ASSIGNMENTS if is_folder else location
         with writing(location):
-            if location.scheme:  # a store has no locks, so this one holds for one machine
+            if location.is_remote:  # a store has no locks, so this one holds for one machine
                 cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
                 (home := cache / "streamcentroid").mkdir(parents=True, exist_ok=True)
                 folder = home / digest(str(location))
@@ -128,7 +128,7 @@ class Output:
         with writing(self.location):
             if shutil.disk_usage(self.folder.path).free < size:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            if self.location.scheme:
+            if self.location.is_remote:
                 self.location.filesystem.open_output_stream(self._upload.path).close()
                 self.location.filesystem.delete_file(self._upload.path)
 
@@ -142,7 +142,7 @@ class Output:
         with writing(self.location):
             staging.mkdir()
             write(staged)
-            if self.location.scheme:
+            if self.location.is_remote:
                 # pyarrow completes an upload that fails halfway, so it goes to another name first.
                 store = self.location.filesystem
                 pafs.copy_files(str(staged), self._upload.path, destination_filesystem=store)

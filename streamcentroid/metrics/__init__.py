@@ -5,7 +5,7 @@ from collections.abc import Callable
 from streamcentroid.errors import UsageError
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import METRICS, UserMetric
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 
 Distance = Callable[[Array, Array], Array]
 

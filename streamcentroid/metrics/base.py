@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from streamcentroid.shards.arrays import Array, gather, tiles
+from streamcentroid.shards.blocks import Array, gather, tiles
 from streamcentroid.shards.vectors import Fault, Layout
 
 FEW_DIMENSIONS = 7  # up to here NumPy adds from left to right, as the compiled loops do

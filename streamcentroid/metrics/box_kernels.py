@@ -14,7 +14,7 @@ import numpy as np
 
 from streamcentroid.metrics.base import ABSOLUTES, SQUARES
 from streamcentroid.metrics.jit import inlined, kernel, trailing_zeros
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 
 FAN = 32
 GONE = -1  # the gap of an empty slot or a picked row
@@ -58,9 +58,11 @@ def _box_key(tree: Tree, inner: Any, slot: int, point: Array) -> int:
 
 
 @kernel
-def morton_codes(axes: tuple[int, ...], x: Array, spread: Array, codes: Array, work: Array) -> None:
+def morton_codes(
+    axes: tuple[int, ...], x: Array, spread: Array, index_bits: int, codes: Array, work: Array
+) -> None:
     """For each point, its cell along the Z-order curve, above the bits of its index."""
-    extent, index_bits = 1e-290, codes[0]
+    extent = 1e-290
     for j in range(len(axes)):
         low = high = x[0, j]
         for i in range(len(x)):

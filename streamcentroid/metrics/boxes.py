@@ -8,7 +8,7 @@ from streamcentroid.metrics import box_kernels
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.box_kernels import FAN, GONE, Hints, Tree
 from streamcentroid.metrics.compiled import frozen
-from streamcentroid.shards.arrays import Array, gather, tiles
+from streamcentroid.shards.blocks import Array, gather, tiles
 
 CROWD = 8 * FAN
 CELLS_ACROSS = 11  # of a usual leaf
@@ -29,9 +29,11 @@ def _spread(bits: int, width: int) -> Array:
 def _morton_order(points: Array) -> Array:
     count, width = points.shape
     codes = np.empty(count, np.int64)
-    codes[0] = index_bits = count.bit_length()
+    index_bits = count.bit_length()
     spread = _spread(min(11, (63 - index_bits) // width), width)
-    box_kernels.morton_codes((0,) * width, frozen(points), spread, codes, np.empty(width))
+    box_kernels.morton_codes(
+        (0,) * width, frozen(points), spread, index_bits, codes, np.empty(width)
+    )
     codes.sort()
     order = codes & (1 << index_bits) - 1
     # An outlier, or detail at a finer scale, crowds many points into one cell: sort those again.

@@ -8,9 +8,9 @@ import numpy as np
 from streamcentroid.errors import InputError, UsageError
 from streamcentroid.metrics.base import ABSOLUTES, LARGEST, SQUARES, Gauge, Metric, summing_order
 from streamcentroid.metrics.compiled import BitGauge, NormGauge
-from streamcentroid.metrics.product import CosineGauge, ProductGauge
-from streamcentroid.shards.arrays import Array, tiles, widen
-from streamcentroid.shards.chunks import SMALLEST
+from streamcentroid.metrics.product import CosineGauge, ProductGauge, can_normalise
+from streamcentroid.shards.blocks import Array, tiles, widen
+from streamcentroid.shards.reading import SMALLEST
 from streamcentroid.shards.vectors import Fault, Layout
 
 EARTH_KM = 6371.0088
@@ -64,7 +64,7 @@ class Cosine(Euclidean):
     def lift_roughly(self, x: Array) -> Array:
         rough = super().lift_roughly(x)
         squares = np.vecdot(rough, rough)
-        if not 1e-20 < squares.min() <= squares.max() < 1e30:
+        if not can_normalise(squares):
             return self.lift(x).astype(np.float32)
         return rough * (1 / np.sqrt(squares))[:, None]
 

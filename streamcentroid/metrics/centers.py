@@ -7,7 +7,7 @@ import numpy as np
 
 from streamcentroid.metrics.base import Estimates, Gauge
 from streamcentroid.metrics.flat import TINY, FlatPool
-from streamcentroid.shards.arrays import Array, gather, tiles
+from streamcentroid.shards.blocks import Array, gather, tiles
 
 if TYPE_CHECKING:
     from streamcentroid.metrics.boxes import Boxes
@@ -30,9 +30,9 @@ class Holder(Protocol):
         """Positions and gaps of up to `count` picks whose (gap, lower row) beats `floor`."""
 
 
-def _halves(memo: Array) -> tuple[Array, Array]:
-    halves = memo.view(np.uint32)
-    return (halves[1::2], halves[::2]) if np.little_endian else (halves[::2], halves[1::2])
+def _met(memo: Array) -> Array:
+    """A view of the memos' low halves: how many centers each accounts for."""
+    return memo.view(np.uint32)[0 if np.little_endian else 1 :: 2]
 
 
 def to_memo(bounds: Array, met: int) -> Array:
@@ -76,12 +76,13 @@ class Centers:
         self._inherited = inherited
         self._picks, self._count = np.empty((0, 0)), 0
         self._prepared: dict[tuple[int, int], Any] = {}
+        self._boxes: Boxes | None = None
 
     def __len__(self) -> int:
         return len(self._inherited) + self._count
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_picks": self.picks, "_prepared": {}}
+        return self.__dict__ | {"_picks": self.picks, "_prepared": {}, "_boxes": None}
 
     @property
     def picks(self) -> Array:
@@ -96,6 +97,7 @@ class Centers:
             self._picks = grown
         self._prepared = {span: v for span, v in self._prepared.items() if span[1] < len(self)}
         self._picks[self._count : end], self._count = x, end
+        self._boxes = None
 
     def sharpen(self, key: float) -> None:
         """Make sure that the filter can tell keys of this size apart."""
@@ -127,12 +129,12 @@ class Centers:
     def _tree(self) -> "Boxes | None":
         if not self.boxed or len(self) < BOXED_FROM:
             return None
-        if (-1, len(self)) not in self._prepared:
+        if self._boxes is None:
             from streamcentroid.metrics.boxes import Boxes
 
             blocks = [self._vectors(*span) for span in self._spans(0, len(self))]
-            self._prepared[-1, len(self)] = Boxes(self.metric, np.concatenate(blocks))
-        return self._prepared[-1, len(self)]
+            self._boxes = Boxes(self.metric, np.concatenate(blocks))
+        return self._boxes
 
     def hold(self, x: Array, rows: Array, picked: Array) -> Holder:
         """Rows in order, to be taken farthest first. Those at the positions `picked` are picks."""
@@ -154,7 +156,7 @@ class Centers:
         (alive,) = (memo >= threshold).nonzero()
         if not len(alive):
             return alive
-        met = _halves(memo)[1]
+        met = _met(memo)
         if tree := self._tree():
             due = _narrow(alive, met[_run(alive)] < len(self))
             memo[due] = to_memo(tree.nearest(gather(x, due), threshold)[1], len(self))
@@ -166,7 +168,7 @@ class Centers:
                 estimates = self._estimate(gather(x, some), start, end)
                 bounds = to_memo(estimates.upper(_least(estimates.table)), 0)
                 np.minimum(bounds, memo[some], out=bounds)
-                _halves(bounds)[1][:] = end
+                _met(bounds)[:] = end
                 memo[some] = bounds
             alive = _narrow(alive, memo[_run(alive)] >= threshold)
             if not len(alive):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from streamcentroid.metrics.base import LARGEST, Estimates, Gauge, Metric
-from streamcentroid.shards.arrays import Array, widen
+from streamcentroid.shards.blocks import Array, widen
 
 STEP = 8  # values that a kernel takes at a time
 LOADING_SECONDS = 0.5

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamcentroid.metrics.base import Gauge
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 
 TINY = 1 << 12  # values, under which a filter costs more than it saves
 LINES = 64
@@ -19,7 +19,7 @@ class FlatPool:
     """
 
     def __init__(
-        self, gauge: Gauge, x: Array, rows: Array, gaps: Array, unmet: Sequence[int] = ()
+        self, gauge: Gauge, x: Array, rows: Array, gaps: Array, unmet: Sequence[int]
     ) -> None:
         """`gaps` is -inf for picked rows. It is exact, but for the picks at positions `unmet`."""
         self._x, self._rows, self._unmet = np.ascontiguousarray(x), rows, list(unmet)

@@ -8,7 +8,7 @@ from typing import Any
 
 from streamcentroid.metrics.compiled import STEP
 from streamcentroid.metrics.jit import inlined, kernel, popcount
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 
 
 @inlined

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamcentroid.metrics.base import Estimates, Gauge, Metric
-from streamcentroid.shards.arrays import Array, tiles
+from streamcentroid.shards.blocks import Array, thinned, tiles
 
 SAFE_SQUARE = 1e30
 UNDERFLOW = 1e-30  # more than all that products of tiny values can lose
@@ -25,6 +25,11 @@ class _Block(NamedTuple):
     points: Array  # times -2
     squares: Array
     safe: bool
+
+
+def can_normalise(squares: Array) -> bool:
+    """Whether float32 rows with these squared lengths can be scaled within the usual error."""
+    return bool(1e-20 < squares.min() <= squares.max() < SAFE_SQUARE)
 
 
 def _squares(points: Array) -> Array:
@@ -42,7 +47,7 @@ def _product(points: Array, centers: _Block) -> Array:
 class ProductGauge(Gauge):
     def __init__(self, metric: Metric, sample: Array, roughly: Callable[[Array], Array]) -> None:
         super().__init__(metric)
-        points = metric.points(sample[:: 1 + len(sample) // 16])
+        points = metric.points(sample[thinned(len(sample), 16)])
         self._roughly = roughly
         self._origin = np.sort(points, axis=0)[len(points) // 2].astype(float)  # whatever outliers
         spreads = np.sort(np.square(points - self._origin).sum(axis=1))
@@ -117,7 +122,7 @@ class CosineGauge(ProductGauge):
         points = np.ascontiguousarray(x)
         with np.errstate(over="ignore"):
             squares = _squares(points)
-        if not (centers.safe and 1e-20 < squares.min() <= squares.max() < SAFE_SQUARE):
+        if not (centers.safe and can_normalise(squares)):
             return super().estimate(x, centers)
         lengths = np.sqrt(squares, dtype=np.float64)
         margin = 3 * self._error * lengths

@@ -39,6 +39,7 @@ def load(path: Path, job: str) -> State | None:
             (size,) = struct.unpack("<q", file.read())
             file.seek(-8 - size, os.SEEK_END)
             text = file.read(size)
+            # Another job's is turned down before any of its arrays is loaded.
             if not text.startswith(json.dumps({"job": job})[:-1].encode()):
                 return None
 

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from streamcentroid.errors import TryAgainError, UsageError
-from streamcentroid.shards.stores import without_login
 from streamcentroid.version import __version__
 
 PATIENCE = 10  # seconds to wait for the scheduler, or for a first worker
@@ -22,7 +21,7 @@ class Dask:
             import distributed
         except ImportError:
             raise UsageError("--cluster needs Dask. Install it: pip install distributed") from None
-        self._name = f"the cluster at {without_login(address)}"
+        self._name = "the cluster at " + re.sub(r"(?<=://).*@", "", address)  # less any login
         connected: Future[Any] = Future()
 
         def connect() -> None:

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 
 T = TypeVar("T")
@@ -97,7 +97,7 @@ class Each:
 class Progress:
     picks: int
     figure: float | None  # the current radius or error
-    state: Callable[[], State] | None = None  # enough to resume from, until the next request
+    state: Callable[[], State]  # enough to resume from, until the next request
 
 
 Request: TypeAlias = Sweep | Each | Progress

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from streamcentroid.passes.allocator import reusing_memory
+from streamcentroid.passes.blas import single_threaded_blas
 from streamcentroid.passes.protocol import Collect, Pass
 from streamcentroid.passes.scratch import Memos
-from streamcentroid.passes.threads import single_threaded_blas
-from streamcentroid.shards.arrays import Array
-from streamcentroid.shards.chunks import Chunk, Reading, Tally
+from streamcentroid.shards.blocks import Array
+from streamcentroid.shards.chunks import Chunk, Tally
+from streamcentroid.shards.reading import Reading
 from streamcentroid.shards.spans import Piece
 
 _NO_MEMO = np.empty(0)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streamcentroid.passes.allocator import reusing_memory
+from streamcentroid.passes.blas import single_threaded_blas
 from streamcentroid.passes.protocol import (
     NO_BOUND,
     Algorithm,
@@ -28,11 +29,11 @@ from streamcentroid.passes.protocol import (
 )
 from streamcentroid.passes.scan import Scanned, Totals, scan, scan_remotely
 from streamcentroid.passes.scratch import Memos, ScratchFile, Spool
-from streamcentroid.passes.threads import in_order, map_on_threads, mapped, single_threaded_blas
-from streamcentroid.shards.arrays import tiles
+from streamcentroid.shards.blocks import tiles
 from streamcentroid.shards.chunks import Chunk, Tally
 from streamcentroid.shards.source import Source
 from streamcentroid.shards.spans import is_fiddly, piece_rows
+from streamcentroid.threads import in_order, map_on_threads, mapped
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -56,11 +57,11 @@ class Observer:
 
 @dataclass(frozen=True)
 class Resources:
-    threads: int = 1
-    memo_in_memory: bool = True
-    folder: Path | None = None  # for scratch files
-    submit: Callable[[Callable[[], Scanned]], Any] | None = None  # gives a future on a cluster
-    in_flight: int = 1  # pieces on the cluster
+    threads: int
+    memo_in_memory: bool
+    folder: Path | None  # for scratch files
+    submit: Callable[[Callable[[], Scanned]], Any] | None  # gives a future on a cluster
+    in_flight: int  # pieces on the cluster
 
 
 class Scheduler:
@@ -69,7 +70,7 @@ class Scheduler:
         source: Source,
         resources: Resources,
         observer: Observer,
-        checkpoint: Callable[[State], None] | None = None,
+        checkpoint: Callable[[State], None] | None,
     ) -> None:
         self.passes = 0
         self.tally = Tally()
@@ -79,21 +80,21 @@ class Scheduler:
         self._largest_memos: dict[int, float] = {}  # of the pieces that have memos
         self._sound: set[int] = set()  # pieces in which no value was at fault
         self._stopped, self._turn = threading.Event(), threading.Lock()
-        self._pools: list[ThreadPoolExecutor | None] = [None, None]
+        # Tasks may wait for the visits that they share out, so each kind has threads of its own.
+        self._tasks = ThreadPoolExecutor(resources.threads)
+        self._visits = ThreadPoolExecutor(resources.threads)
 
     def close(self) -> None:
         """Let go of the threads, which stop at their next chunk."""
         self._stopped.set()
-        for pool in filter(None, self._pools):
+        for pool in (self._tasks, self._visits):
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def map(self, function: Callable[[T], R], items: Iterable[T], level: int = 0) -> Iterator[R]:
-        """`map` on the threads. Work at level 0 may wait for work at level 1."""
+    def _map(self, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         threads = self._resources.threads
         if threads == 1 or (isinstance(items, Sequence) and len(items) == 1):
             return map(function, items)
-        self._pools[level] = self._pools[level] or ThreadPoolExecutor(threads)
-        return mapped(self._pools[level], function, items, threads + 1 if level else 4 * threads)
+        return mapped(self._tasks, function, items, 4 * threads)
 
     def run(self, algorithm: Algorithm[T]) -> T:
         with single_threaded_blas(), reusing_memory():
@@ -102,14 +103,14 @@ class Scheduler:
     def _serve(self, request: Request) -> Any:
         if isinstance(request, Progress):
             self._observer.picked(request.picks, request.figure)
-            self._unsaved = request.state or self._unsaved
-            if request.state and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+            self._unsaved = request.state
+            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                 self._save()
             return None
         if isinstance(request, Each):
             return list(map_on_threads(self._run_alone, request.tasks, request.at_once))
         if request.over:
-            return self._sweep_resident(request.passes, request.over, self.map)
+            return self._sweep_resident(request.passes, request.over, self._map)
         self._save()
         return self._sweep(request.passes)
 
@@ -166,27 +167,31 @@ class Scheduler:
             submit = partial(self._submit, totals, memos)
             results = in_order(submit, range(len(pieces)), self._resources.in_flight)
         else:
-            results = self.map(partial(self._scan, totals, memos), range(len(pieces)))
+            results = self._map(partial(self._scan, totals, memos), range(len(pieces)))
         tally = Tally()
         for number, scanned in enumerate(results):
-            if scanned is None:
-                continue
-            for index, partial_result in enumerate(scanned.partials):
-                totals.add(index, partial_result)
-            if memos and scanned.memo is not None:
-                memos.write(pieces[number][0].start, scanned.memo)
-            if memos and (scanned.memo is not None or not self._resources.submit):
-                self._largest_memos[number] = scanned.largest_memo
-            if self._resources.submit:
-                self._observer.advance(piece_rows(pieces[number]))
-            if not scanned.tally.skipped:
-                self._sound.add(number)
-            tally = tally.plus(scanned.tally)
+            if scanned is not None:
+                self._absorb(number, scanned, totals, memos)
+                tally = tally.plus(scanned.tally)
         if self.passes == 1:
             self.tally = tally
             self._source.judge(tally)
         self._observer.end_pass()
         return totals.values
+
+    def _absorb(self, number: int, scanned: Scanned, totals: Totals, memos: Memos | None) -> None:
+        for index, partial_result in enumerate(scanned.partials):
+            totals.add(index, partial_result)
+        if not scanned.tally.skipped:
+            self._sound.add(number)
+        piece, has_memo = self._source.pieces[number], memos is not None
+        if self._resources.submit:  # threads see to these as they go
+            self._observer.advance(piece_rows(piece))
+            has_memo = scanned.memo is not None
+            if memos and scanned.memo is not None:
+                memos.write(piece[0].start, scanned.memo)
+        if has_memo:
+            self._largest_memos[number] = scanned.largest_memo
 
     def _skips(self, totals: Totals, number: int) -> bool:
         largest = self._largest_memos.get(number)
@@ -210,7 +215,7 @@ class Scheduler:
             if self._stopped.is_set():
                 raise CancelledError
             yield chunk
-            self._observer.advance(sum(chunk.tally[:3]))
+            self._observer.advance(chunk.tally.read)
 
     def _scan(self, totals: Totals, memos: Memos | None, number: int) -> Scanned | None:
         if self._skips(totals, number):
@@ -219,7 +224,8 @@ class Scheduler:
         # A piece has one decoder. With too few pieces to go round, share out the visits instead.
         share = len(pieces) < self._resources.threads
         share &= piece_rows(pieces[number]) > self._source.reading.chunk_rows
-        mapper: Callable[..., Iterator[Any]] = partial(self.map, level=1) if share else map
+        shared = partial(mapped, self._visits, window=self._resources.threads + 1)
+        mapper: Callable[..., Iterator[Any]] = shared if share else map
         blank = number not in self._largest_memos
         return scan(self._chunks(number), totals, memos, pieces[number][0].start, blank, mapper)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from streamcentroid.errors import writing
 from streamcentroid.passes.protocol import NO_BOUND
-from streamcentroid.shards.arrays import Array, DType
+from streamcentroid.shards.blocks import Array, DType
 
 
 class ScratchFile:

@@ -6,8 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from streamcentroid.results.files import free_names
-from streamcentroid.shards.arrays import Array, nulls, to_arrow, to_numpy
+from streamcentroid.shards.arrays import nulls, to_arrow, to_numpy
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
+
+GROUP, ROW, CENTER, DISTANCE = range(4)  # the first columns in a spool
 
 
 def column_names(carry: pa.Schema | None) -> dict[str, str]:
@@ -42,16 +45,17 @@ class Codec:
         """The table as it is stored. `renumber` has each group's start in a list of new numbers."""
         table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
         if renumber:
-            (starts, numbers), (groups, center) = renumber, (table[i].chunk(0) for i in (0, 2))
+            starts, numbers = renumber
+            groups, center = table[GROUP].chunk(0), table[CENTER].chunk(0)
             at = starts[to_numpy(groups)] + to_numpy(center)
             renumbered = to_arrow(numbers.take(at, mode="clip"), ~nulls(center))
-            table = table.set_column(2, table.column_names[2], renumbered)
-        return table.remove_column(0)
+            table = table.set_column(CENTER, table.column_names[CENTER], renumbered)
+        return table.remove_column(GROUP)
 
     def labels(self, data: Array) -> tuple[Array, Array, Array]:
         """The usable rows' groups, centers and distances."""
         table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
-        groups, _, center, distance = (c.chunk(0) for c in table.columns[:4])
+        groups, center, distance = (table[i].chunk(0) for i in (GROUP, CENTER, DISTANCE))
         usable = to_numpy(groups) >= 0
         centers = np.where(nulls(center), -1, to_numpy(center))
         return to_numpy(groups)[usable], centers[usable], to_numpy(distance)[usable]

@@ -88,7 +88,7 @@ def _tables(location: Location, stamp: str) -> Iterator[pa.Table]:
     with opened(location, stamp) as file:
         kind = sniff(file)
         assert kind
-        reader = kind(file, bool(location.scheme))
+        reader = kind(file, location.is_remote)
         names = reader.schema.names
         yield pa.Table.from_batches([], reader.schema.remove_metadata())
         for part in reader.parts(names):
@@ -111,7 +111,7 @@ def peek(location: Location) -> TableResult | None:
             return None
     with opened(path) as file:
         stamp, kind = path.stamp(file), sniff(file)
-        metadata = kind(file, bool(path.scheme)).schema.metadata if kind else None
+        metadata = kind(file, path.is_remote).schema.metadata if kind else None
         if not metadata or MARK not in metadata:
             return None
         record: dict[str, Any] = json.loads(metadata[MARK])

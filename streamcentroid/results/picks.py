@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from streamcentroid.results.files import free_names
-from streamcentroid.shards.arrays import Array, repeated, to_arrow
+from streamcentroid.shards.arrays import repeated, to_arrow
+from streamcentroid.shards.blocks import Array, slices
 from streamcentroid.shards.rows import Mapper, Rows
 
 
@@ -25,7 +26,7 @@ def column_names(rows: Rows, figure: str) -> dict[str, str]:
     return free_names(("pick", "row", "source_file", "source_row", figure), rows.names)
 
 
-def tables(rows: Rows, picks: Picks, memory: int, mapper: Mapper = map) -> Iterator[pa.Table]:
+def tables(rows: Rows, picks: Picks, memory: int, mapper: Mapper) -> Iterator[pa.Table]:
     """Inherited centers and then picks, in tables that can be made within `memory` bytes."""
     names = column_names(rows, picks.figure).values()
 
@@ -43,8 +44,7 @@ def tables(rows: Rows, picks: Picks, memory: int, mapper: Mapper = map) -> Itera
         yield extended(table, numbers, no_row, *place, no_figure)
         done += count
     step = max(1, memory // (5 * rows.row_bytes() + 1000))
-    for start in range(0, len(picks.rows), step):
-        some = slice(start, start + step)
+    for some in slices(len(picks.rows), step):
         table, files, file_rows = rows.fetch(picks.rows[some], mapper)
         columns = to_arrow(picks.numbers[some]), to_arrow(picks.rows[some]), files
         yield extended(table, *columns, to_arrow(file_rows), to_arrow(picks.trace[some]))

@@ -11,11 +11,19 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from streamcentroid.errors import printable
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array, thinned
 
 NAMED_GROUPS = 10
 NUMBERED_PICKS = 30
 PICK, BOUND, DATA, INHERITED = "#c8401e", "#1f5fa8", "#b4b9c0", "#1f5fa8"
+
+
+@dataclass
+class Captions:
+    title: str
+    figure: str
+    bound: str
+    is_logarithmic: bool  # the figure's axis
 
 
 @dataclass
@@ -52,9 +60,10 @@ def _legend(axes: Axes, side: str, handles: list[Any], labels: list[str], ncols:
     axes.figure.legend(handles, labels, loc=place, ncols=ncols, frameon=False, fontsize="small")
 
 
-def _draw_curves(axes: Axes, curves: list[Curve], figure: str, bound: str) -> None:
+def _draw_curves(axes: Axes, curves: list[Curve], captions: Captions) -> None:
+    figure, bound = captions.figure, captions.bound
     many, handles = len(curves) > NAMED_GROUPS, []
-    for index, curve in enumerate(curves[:: 1 + len(curves) // 500]):
+    for index, curve in enumerate(curves[thinned(len(curves), 500)]):
         counts = np.arange(1, len(curve.figures) + 1)
         color, marker = _color(index, len(curves)), "." if len(counts) <= 40 else ""
         style: dict[str, Any] = {"linewidth": 0.6, "alpha": 0.4} if many else {"marker": marker}
@@ -66,7 +75,7 @@ def _draw_curves(axes: Axes, curves: list[Curve], figure: str, bound: str) -> No
     shown = [*handles[: len(labels)], dashes], [*labels, bound]
     _legend(axes, "left", *shown, ncols=6 if sum(map(len, labels)) <= 40 else 3)
     figures = np.concatenate([curve.figures for curve in curves])
-    if figure.startswith("error") and (figures > 0).any():
+    if captions.is_logarithmic and (figures > 0).any():
         axes.set_yscale("log", nonpositive="mask")
     else:
         axes.set_ylim(bottom=0)
@@ -127,10 +136,7 @@ def _draw_scene(axes: Axes, scene: Scene, groups: int) -> None:
     _legend(axes, "right", *axes.get_legend_handles_labels(), ncols=3)
 
 
-def draw(
-    path: Path, form: str, title: str, curves: list[Curve], names: tuple[str, str], scene: Scene
-) -> None:
-    """`names` are those of the figure and of its bound."""
+def draw(path: Path, form: str, captions: Captions, curves: list[Curve], scene: Scene) -> None:
     settings: Any = {
         "text.parse_math": False,
         "text.usetex": False,
@@ -139,10 +145,10 @@ def draw(
     with matplotlib.rc_context(settings | {"axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(12, 4.8), layout="constrained")
         left, right = figure.subplots(1, 2, width_ratios=[2, 3])
-        _draw_curves(left, curves, *names)
+        _draw_curves(left, curves, captions)
         if left.get_yscale() == "log":  # its usual labels are mathtext
             left.yaxis.set_major_formatter("{x:g}")
             left.yaxis.set_minor_formatter("")
         _draw_scene(right, scene, len(curves))
-        figure.suptitle(printable(title))
+        figure.suptitle(printable(captions.title))
         figure.savefig(path, format=form, dpi=110)

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 
 
 def key_values(keys: pa.Array) -> list[Any]:
@@ -122,7 +122,7 @@ class Result:
             return
         yield json.dumps(own)[:-1] + ', "groups": ['
         for number, group in enumerate(self.groups):
-            yield ", " * bool(number) + "".join(group.json_parts())
+            yield (", " if number else "") + "".join(group.json_parts())
         yield "]}"
 
 
@@ -134,6 +134,8 @@ def _brief(value: Any) -> str:
 
 class TableResult(Result):
     """A result that has rows, and can be stored."""
+
+    inherited = 0  # given centers, whose rows come first in the table
 
     @property
     def origin(self) -> Origin:
@@ -171,7 +173,6 @@ class KCenterResult(TableResult):
     radius: float
     lower_bound: float
     witness: int | None
-    inherited: int
     metric: str
 
 
@@ -190,6 +191,7 @@ class VerifyResult(Result):
         return self.valid
 
 
+FIGURES = {"centroid": "error", "kcenter": "radius"}  # what is known after each pick
 STORED: dict[str, type[TableResult]] = {
     "centroid": CentroidResult,
     "kcenter": KCenterResult,

@@ -4,15 +4,11 @@ They go by buffer because `pa.array` and `to_numpy` import pandas wherever it is
 takes longer than a small job does.
 """
 
-from typing import Any, TypeAlias
-
 import numpy as np
 import pyarrow as pa
 
 from streamcentroid.errors import InputError
-
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-DType: TypeAlias = np.dtype[Any]
+from streamcentroid.shards.blocks import Array, DType
 
 _ENCODED = pa.DictionaryType, pa.RunEndEncodedType
 # Arrow cannot take from or filter the view types, which Polars writes.
@@ -131,28 +127,3 @@ def repeated(value: str | None, count: int) -> pa.Array:
     data = value.encode(errors="backslashreplace")
     offsets = np.arange(count + 1, dtype=np.int32) * len(data)
     return pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(data * count))
-
-
-def widen(x: Array) -> Array:
-    """Finite float16 values as float32, several times faster than `astype`; others unchanged."""
-    if x.dtype != np.float16:
-        return x
-    bits = x.view(np.int16).astype(np.int32)
-    bits <<= 13
-    bits &= ~0x70000000  # the sign's copies; what is left is the value times 2**-112
-    floats = bits.view(np.float32)
-    floats *= np.float32(2.0**112)
-    return floats
-
-
-def gather(x: Array, index: slice | Array) -> Array:
-    """`x[index]`. `take` is the faster, but would first copy a strided array whole."""
-    if isinstance(index, slice) or not x.flags.c_contiguous:
-        return x[index]
-    return x.compress(index, axis=0) if index.dtype.kind == "b" else x.take(index, axis=0)
-
-
-def tiles(count: int, width: int, values: int = 1 << 16) -> list[slice]:
-    """Slices that cut `count` rows of `width` values into blocks that stay in the CPU's cache."""
-    step = max(1, values // max(1, width))
-    return [slice(start, min(start + step, count)) for start in range(0, count, step)]

@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 import pyarrow as pa
 
 from streamcentroid.errors import InputError, UsageError
-from streamcentroid.shards.arrays import DType, plain_type
+from streamcentroid.shards.arrays import plain_type
+from streamcentroid.shards.blocks import DType
 from streamcentroid.shards.vectors import element_type, is_bytes, is_scalar
 
 SHOWN = 12

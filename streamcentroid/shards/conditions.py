@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from streamcentroid.errors import InputError, UsageError
 from streamcentroid.shards.arrays import (
-    Array,
     nulls,
     plain,
     repeated,
@@ -21,6 +20,7 @@ from streamcentroid.shards.arrays import (
     to_arrow,
     to_numpy,
 )
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.columns import comparable_type
 
 _OPERATORS = {

@@ -62,7 +62,7 @@ def discover(inputs: Sequence[Location]) -> list[Candidate]:
 
 def identity(location: Location) -> object:
     """Equal for two paths to one file."""
-    if location.scheme or not os.path.exists(location.path):
+    if location.is_remote or not os.path.exists(location.path):
         return location
     status = os.stat(location.path)
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(location.path)
@@ -111,7 +111,7 @@ _Tree = dict[str, dict[str, bool]]  # folder -> name -> whether that is a folder
 
 def _lister(root: Location) -> _Tree | None:
     """A store's whole tree, from one paged request. A disk is cheaper to list folder by folder."""
-    if not root.scheme:
+    if not root.is_remote:
         return None
     tree: _Tree = {}
     for info in root.filesystem.get_file_info(FileSelector(root.path, recursive=True)):

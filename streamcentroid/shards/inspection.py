@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from streamcentroid.errors import InputError
-from streamcentroid.shards.arrays import Array
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.discovery import Candidate
 from streamcentroid.shards.formats import sniff
 from streamcentroid.shards.formats.base import Part
@@ -74,7 +74,7 @@ class Inspector:
 
     def inspect(self, candidate: Candidate, ours: bool) -> tuple[Shard, list[Part]] | None:
         location = candidate.location
-        if not location.scheme and not os.path.isfile(location.path):
+        if not location.is_remote and not os.path.isfile(location.path):
             if not candidate.required:
                 return None
             raise InputError(f"{location} is missing or not a regular file. Restore or remove it.")
@@ -90,7 +90,7 @@ class Inspector:
             if kind is None:
                 return None
             try:
-                reader = kind(file, bool(location.scheme))
+                reader = kind(file, location.is_remote)
                 if MARK in (reader.schema.metadata or ()) and not (candidate.named or ours):
                     return None
                 stored, keys = reader.schema.names, self._keys[os.path.dirname(location.path)]

@@ -1,19 +1,18 @@
 """The groups of an input: every value of its key column, with its number of rows."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamcentroid.errors import InputError
-from streamcentroid.shards.arrays import Array, to_arrow, to_numpy
-from streamcentroid.shards.chunks import group_keys, selected
+from streamcentroid.shards.arrays import to_arrow, to_numpy
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.columns import common_type
-from streamcentroid.shards.listing import REQUESTS
+from streamcentroid.shards.listing import side_by_side
+from streamcentroid.shards.reading import group_keys, selected
 from streamcentroid.shards.source import Source
 from streamcentroid.shards.spans import Piece
 
@@ -62,12 +61,7 @@ def _census(source: Source, key: pa.Field, check: Callable[[int], None]) -> Coun
     def count(piece: Piece) -> Counts:
         return _total(batches(piece), key.type, check)
 
-    if not source.listing.is_remote:
-        return _total(map(count, source.pieces), key.type, check)
-    with ThreadPoolExecutor(REQUESTS) as threads:
-        starts = range(0, len(source.pieces), REQUESTS)
-        waves = (threads.map(count, source.pieces[at : at + REQUESTS]) for at in starts)
-        return _total(chain.from_iterable(waves), key.type, check)
+    return _total(side_by_side(count, source.pieces, source.listing.is_remote), key.type, check)
 
 
 def key_together(source: Source, also: Source | None, check: Callable[[int], None]) -> Counts:

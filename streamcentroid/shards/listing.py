@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
@@ -29,6 +28,7 @@ from streamcentroid.shards.spans import (
 )
 from streamcentroid.shards.stores import Location
 from streamcentroid.shards.vectors import Layout, is_scalar, row_lengths
+from streamcentroid.threads import map_on_threads
 
 REQUESTS = 16  # in flight while listing a store
 
@@ -50,7 +50,7 @@ class Listing:
 
     @property
     def is_remote(self) -> bool:
-        return any(given.scheme for given in self.inputs)
+        return any(given.is_remote for given in self.inputs)
 
     def describe(self) -> dict[str, Any]:
         """The arguments, and each shard's name, stamp and row count."""
@@ -61,14 +61,12 @@ class Listing:
 
     def check(self) -> None:
         """Raise `ChangedError` if a shard has changed or vanished."""
-        _each(lambda shard: shard.location.check(shard.stamp), self.shards, self.is_remote)
+        list(side_by_side(lambda s: s.location.check(s.stamp), self.shards, self.is_remote))
 
 
-def _each(function: Callable[[T], R], items: Iterable[T], remote: bool) -> list[R]:
-    if not remote:
-        return list(map(function, items))
-    with ThreadPoolExecutor(REQUESTS) as threads:
-        return list(threads.map(function, items))
+def side_by_side(function: Callable[[T], R], items: Iterable[T], remote: bool) -> Iterator[R]:
+    """`map` for small reads, which are worth threads only where each waits for a store."""
+    return map_on_threads(function, items, REQUESTS if remote else 1)
 
 
 def locations(source: Any) -> list[Location] | None:
@@ -109,10 +107,11 @@ def freeze(source: Any, select: Selector) -> Listing:
 def _freeze_files(inputs: list[Location], select: Selector) -> Listing:
     candidates = discover(inputs)
     inspector = Inspector(candidates, select)
-    remote = any(given.scheme for given in inputs)
+    remote = any(given.is_remote for given in inputs)
 
     def inspect(ours: bool) -> list[tuple[Shard, list[Part]]]:
-        return list(filter(None, _each(lambda c: inspector.inspect(c, ours), candidates, remote)))
+        found = side_by_side(lambda each: inspector.inspect(each, ours), candidates, remote)
+        return list(filter(None, found))
 
     found = inspect(ours=False) or inspect(ours=True)  # a folder of our outputs alone is meant
     where = ", ".join(map(str, inputs[:3])) or "an empty list of paths"

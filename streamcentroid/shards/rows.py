@@ -9,15 +9,8 @@ import pyarrow as pa
 
 from streamcentroid.errors import InputError
 from streamcentroid.shards import columns as naming
-from streamcentroid.shards.arrays import (
-    Array,
-    convert,
-    plain,
-    repeated,
-    takeable,
-    takeable_type,
-    to_arrow,
-)
+from streamcentroid.shards.arrays import convert, plain, repeated, takeable, takeable_type, to_arrow
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk, positions_by_value
 from streamcentroid.shards.formats.base import Part
 from streamcentroid.shards.formats.npy import as_batch
@@ -51,7 +44,7 @@ class Rows:
             stored = np.result_type(layout.stored, inherited.layout.stored)
             self._layout = layout if layout.bits else replace(layout, stored=stored)
         self.names = list(self._kinds)
-        self.listed_bytes = max(map(_listed, listing.spans))
+        self.whole_bytes = max(map(_whole_bytes, listing.spans))
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -128,7 +121,7 @@ class Rows:
     def row_bytes(self) -> int:
         """A generous guess at the size of a whole row."""
         first = self._listing.spans[0]
-        return max(len(self.schema), _row_bytes(first, first.schema.names), self.listed_bytes)
+        return max(len(self.schema), _row_bytes(first, first.schema.names), self.whole_bytes)
 
     def inherited(self) -> Iterator[tuple[pa.Table, pa.RecordBatch, str | None, int]]:
         """Every row of the second listing: conformed, as stored, and from which file and row."""
@@ -140,7 +133,7 @@ class Rows:
                 table = self._conform(batch, self._inherited.layout, names)
                 yield table, batch, span.name, row - span.first
 
-    def fetch(self, rows: Array, mapper: Mapper = map) -> tuple[pa.Table, pa.ChunkedArray, Array]:
+    def fetch(self, rows: Array, mapper: Mapper) -> tuple[pa.Table, pa.ChunkedArray, Array]:
         """These rows in this order, with each one's file and its row number there."""
         spans, schema = self._listing.spans, self.schema
         distinct, order = np.unique(rows, return_inverse=True)
@@ -199,7 +192,7 @@ def _narrowed(span: FileSpan, rows: Array, size: int) -> list[Part]:
     return parts
 
 
-def _listed(span: Span) -> int:
+def _whole_bytes(span: Span) -> int:
     return max(part.size_whole for part in span.parts)
 
 
@@ -209,9 +202,11 @@ def _row_bytes(span: Span, names: Sequence[str]) -> int:
     if all(map(pa.types.is_primitive, kinds)):
         return 8 * len(kinds)
     if span.rows <= 64:
-        return _listed(span)
+        return _whole_bytes(span)
     _, batch = next(span.batches(names, 8))
-    return max(_listed(span), sum(plain(array).nbytes for array in batch.columns) // len(batch))
+    return max(
+        _whole_bytes(span), sum(plain(array).nbytes for array in batch.columns) // len(batch)
+    )
 
 
 def _batch_rows(span: Span, names: Sequence[str]) -> int:

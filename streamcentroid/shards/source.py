@@ -1,6 +1,6 @@
 """An input that is ready for passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -8,9 +8,11 @@ import pyarrow as pa
 
 from streamcentroid.errors import InputError
 from streamcentroid.shards import columns as naming
-from streamcentroid.shards.arrays import Array, takeable_type
-from streamcentroid.shards.chunks import SMALLEST, Chunk, Reading, Tally, selected
+from streamcentroid.shards.arrays import takeable_type
+from streamcentroid.shards.blocks import Array
+from streamcentroid.shards.chunks import Chunk, Tally
 from streamcentroid.shards.listing import Listing, freeze
+from streamcentroid.shards.reading import SMALLEST, Reading, selected
 from streamcentroid.shards.spans import ArraySpan, Piece, bundle
 from streamcentroid.shards.vectors import Fault, Layout
 
@@ -41,6 +43,11 @@ class Source:
     @property
     def is_array(self) -> bool:
         return isinstance(self.listing.spans[0], ArraySpan)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """Every chunk in order, on this thread: for small inputs, such as centers."""
+        for piece in self.pieces:
+            yield from self.reading.chunks(piece)
 
     def find(self, row: int | None) -> Chunk | None:
         """The chunk in which a row would be, or with None the first that has rows. Not a pass."""

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from streamcentroid.errors import InputError, StreamcentroidError
-from streamcentroid.shards.arrays import Array, repeated
+from streamcentroid.shards.arrays import repeated
+from streamcentroid.shards.blocks import Array, slices
 from streamcentroid.shards.formats import DAMAGE
 from streamcentroid.shards.formats.base import Part, Reader
 from streamcentroid.shards.formats.npy import as_batch
@@ -99,7 +100,7 @@ class FileSpan(Span):
         shard = self.shard
         stored = [name for name in columns if name not in shard.keys]
         with opened(shard.location, shard.stamp) as file:
-            reader = shard.reader(file, bool(shard.location.scheme))
+            reader = shard.reader(file, shard.location.is_remote)
             for part in self.parts:
                 row = self.first + part.start
                 last = row + part.rows
@@ -122,8 +123,8 @@ class FileSpan(Span):
 
 
 def _blank(part: Part, size: int) -> Iterator[pa.RecordBatch]:
-    for start in range(0, part.rows, size):
-        yield pa.RecordBatch.from_arrays([pa.nulls(min(size, part.rows - start))], [""])
+    for some in slices(part.rows, size):
+        yield pa.RecordBatch.from_arrays([pa.nulls(some.stop - some.start)], [""])
 
 
 @dataclass(slots=True)
@@ -155,8 +156,8 @@ class ArraySpan(Span):
     def batches(
         self, columns: Sequence[str], size: int, end: int | None = None
     ) -> Iterator[tuple[int, pa.RecordBatch]]:
-        for start in range(0, len(self.array), size):
-            yield self.start + start, as_batch(self.array[start : start + size])
+        for some in slices(len(self.array), size):
+            yield self.start + some.start, as_batch(self.array[some])
 
 
 Piece = tuple[Span, ...]
@@ -169,7 +170,7 @@ def piece_rows(piece: Piece) -> int:
 def is_fiddly(piece: Piece) -> bool:
     """Whether a piece is local shards so small that opening them is most of the work."""
     size = sum(part.rows * part.size for span in piece for part in span.parts)
-    is_local = isinstance(piece[0], FileSpan) and not piece[0].shard.location.scheme
+    is_local = isinstance(piece[0], FileSpan) and not piece[0].shard.location.is_remote
     return is_local and size < len(piece) * TINY_SHARD
 
 

@@ -56,6 +56,10 @@ class Location:
         return f"{self.scheme}://{self.path}" if self.scheme else self.path
 
     @property
+    def is_remote(self) -> bool:
+        return bool(self.scheme)
+
+    @property
     def address(self) -> str:
         """Text that leads here again for someone with their own credentials."""
         public = "&".join(filter(_PUBLIC_SETTING.fullmatch, self.settings.split("&")))
@@ -155,7 +159,3 @@ def _connect(uri: str) -> pafs.FileSystem:
     return pafs.S3FileSystem(
         **options | {"retry_strategy": pafs.AwsStandardS3RetryStrategy(ATTEMPTS)}
     )
-
-
-def without_login(address: str) -> str:
-    return re.sub(r"(?<=://).*@", "", address)

@@ -10,16 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import types
 
-from streamcentroid.shards.arrays import (
-    Array,
-    DType,
-    nulls,
-    number_type,
-    plain,
-    plain_type,
-    to_arrow,
-    to_numpy,
-)
+from streamcentroid.shards.arrays import nulls, number_type, plain, plain_type, to_arrow, to_numpy
+from streamcentroid.shards.blocks import Array, DType, ranges
 
 _SPARK_FIELDS = {"type", "size", "indices", "values"}
 _LISTS = (
@@ -104,18 +96,13 @@ def row_lengths(array: pa.Array) -> Array:
     return np.where(nulls(array), 0, lengths)
 
 
-def _ranges(starts: Array, lengths: Array) -> Array:
-    """The concatenation of range(start, start + length)."""
-    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-
-
 def _read_spark(array: pa.StructArray, length: int, good: Array) -> tuple[Array, Array]:
     values, starts, counts = _cells(array.field("values"))
     indices, index_starts, index_counts = _cells(array.field("indices"))
     sparse = good & ~_is_dense(array)
     broken = sparse & (index_counts != counts)
     counts = np.where(good & ~broken, counts, 0)
-    row, cell = np.repeat(np.arange(len(array)), counts), _ranges(starts, counts)
+    row, cell = np.repeat(np.arange(len(array)), counts), ranges(starts, counts)
     place = cell - starts[row]
     listed = sparse[row]
     place[listed] = to_numpy(indices)[(index_starts[row] + place)[listed]]

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from streamcentroid.shards.arrays import Array, to_arrow
+from streamcentroid.shards.arrays import to_arrow
+from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.formats.base import Part, Reader
 
 COLUMN = "vector"

@@ -85,7 +85,7 @@ class Parquet(Reader):
             page = max(page, self._page_size(column.data_page_offset))
             if column.has_dictionary_page:
                 dictionary = self._page_size(column.dictionary_page_offset)
-        pages = 2 * max(page, dictionary) + dictionary * column.has_dictionary_page
+        pages = 2 * max(page, dictionary) + (dictionary if column.has_dictionary_page else 0)
         held = min(pages, stored + 2 * size) + min(stored, self._buffer)
         return held, max(size, 4 * column.num_values) // rows + 1
 

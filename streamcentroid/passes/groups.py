@@ -5,16 +5,17 @@ are gathered whole in the first pass, and each then runs alone in memory. The ot
 side, in as many waves as their pools need.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from streamcentroid.passes.protocol import Algorithm, Collect, Each, Pass, Progress, State, Sweep
-from streamcentroid.shards.arrays import Array, gather
-from streamcentroid.shards.chunks import Chunk, positions_by_value
+from streamcentroid.passes.grouped import Gather, Shared
+from streamcentroid.passes.protocol import Algorithm, Each, Pass, Progress, State, Sweep
+from streamcentroid.shards.blocks import Array, slices
+from streamcentroid.shards.chunks import Chunk
 from streamcentroid.shards.vectors import Layout
 
 SMALL_BYTES = 32 << 20  # fixed, because a gathered group's sums fold in their own order
@@ -26,74 +27,9 @@ TASKS_AT_ONCE = 2048
 Factory = Callable[[int, int, State | None, Chunk | None], Algorithm[State | None]]
 
 
-class Shared(Pass):
-    """One pass for each of several groups. Totals, partials and hints are dicts by group."""
-
-    def __init__(self, passes: dict[int, Pass], ordered: bool) -> None:
-        self.passes, self.ordered = passes, ordered
-        self.remembers = any(each.remembers for each in passes.values())
-
-    def begin(self, hint: Any = None) -> dict[int, Any] | None:
-        if self.ordered:
-            return None
-        return {group: each.begin(hint and hint[group]) for group, each in self.passes.items()}
-
-    def hint(self, total: dict[int, Any]) -> dict[int, Any] | None:
-        if self.ordered:
-            return None
-        return {group: each.hint(total[group]) for group, each in self.passes.items()}
-
-    def visit(self, chunk: Chunk, hint: dict[int, Any] | None, memo: Array) -> dict[int, Any]:
-        partials = {}
-        for group, at in chunk.members.items():
-            if each := self.passes.get(group):
-                own = memo[at] if each.remembers else memo
-                partials[group] = each.visit(chunk[at], hint and hint[group], own)
-                if each.remembers:
-                    memo[at] = own
-        return partials
-
-    def merge(self, total: dict[int, Any] | None, partial: dict[int, Any]) -> dict[int, Any]:
-        total = {} if total is None else total
-        for group, value in partial.items():
-            if value is not None:
-                total[group] = self.passes[group].merge(total.get(group), value)
-        return total
-
-    def close(self, total: dict[int, Any]) -> dict[int, Any]:
-        return {group: each.close(total[group]) for group, each in self.passes.items()}
-
-
-class Gather(Collect):
-    """Files the rows of small groups under the batch that their group is in (-1 for none)."""
-
-    def __init__(self, batches: Array, layout: Layout, memory: int) -> None:
-        self._batches, self._layout, self.memory = batches, layout, memory
-
-    def visit(self, chunk: Chunk, hint: None, memo: Array) -> list[tuple[Any, Array]]:
-        assert chunk.groups is not None
-        fields = (
-            chunk.rows,
-            chunk.groups.astype(int),
-            chunk.x.astype(self._layout.dtype, copy=False),
-        )
-        return [
-            ((batch, field), np.ascontiguousarray(gather(array, at)))
-            for batch, at in positions_by_value(self._batches[chunk.groups]).items()
-            for field, array in enumerate(fields)
-            if batch >= 0
-        ]
-
-    def batches(self, spool: Iterable[Array]) -> Iterator[Chunk]:
-        """What was filed, a batch at a time."""
-        layout, fields = self._layout, iter(spool)
-        for rows in fields:
-            groups = next(fields).view(np.int64)
-            yield Chunk(
-                rows.view(np.int64),
-                next(fields).view(layout.dtype).reshape(-1, layout.width),
-                groups,
-            )
+def gathered_row(layout: Layout) -> int:
+    """A gathered row's bytes, with its number and group, and the indices that sort it."""
+    return layout.row_bytes + 64
 
 
 def is_small(sizes: Array, layout: Layout) -> Array:
@@ -131,7 +67,7 @@ class _Run:
 
     def progress(self) -> Progress:
         def state() -> State:
-            running = {group: news.state() for group, news in self.running.items() if news.state}
+            running = {group: news.state() for group, news in self.running.items()}
             outcomes = list(self.outcomes.items())
             return {"outcomes": outcomes, "running": list((self.resumed | running).items())}
 
@@ -195,8 +131,7 @@ class _Run:
             return rows, self.factory(group, self.grouping.alone, None, rows)
 
         threads = self.grouping.threads if batch.x.nbytes > THREADED_BYTES * len(members) else 1
-        for start in range(0, len(members), TASKS_AT_ONCE):
-            some = members[start : start + TASKS_AT_ONCE]
+        for some in (members[part] for part in slices(len(members), TASKS_AT_ONCE)):
             outcomes = yield Each([partial(task, *member) for member in some], threads)
             for (group, _), outcome in zip(some, outcomes):
                 self.finish(group, outcome)
@@ -214,11 +149,10 @@ def per_group(
     large = np.flatnonzero(due & ~small).tolist()
     gathering = None
     if small.any():
-        ends = np.cumsum(sizes * small) * (grouping.layout.row_bytes + 64)
+        ends = np.cumsum(sizes * small) * gathered_row(grouping.layout)
         batches = np.where(small, ends // max(1, min(room // 4, 4 * SMALL_BYTES)), -1)
         gathering = Gather(batches, grouping.layout, 0 if large else room * 2 // 3)
-    at_once = max(1, room // grouping.least)
-    waves = [large[start : start + at_once] for start in range(0, len(large), at_once)]
+    waves = [large[part] for part in slices(len(large), max(1, room // grouping.least))]
     spools = yield from run.wave(waves[0] if waves else [], [gathering] if gathering else [])
     if gathering:
         for batch in gathering.batches(spools.pop()):

@@ -1,0 +1,1 @@
+"""The job behind `verify`, with its checks for each kind of result."""
