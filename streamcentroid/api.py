@@ -5,6 +5,7 @@ table. The options that the verbs share are those of `ReadOptions` and `RunOptio
 """
 
 import math
+import os
 from collections.abc import Sequence
 from fractions import Fraction
 from importlib.util import find_spec
@@ -30,6 +31,7 @@ from streamcentroid.results.types import (
     StatsResult,
     TableResult,
     VerifyResult,
+    require_rows,
 )
 from streamcentroid.shards.stores import Location
 
@@ -41,6 +43,7 @@ def stats(source: Any, **options: Unpack[ReadOptions]) -> StatsResult:
     """The centroid, the variance (mean squared distance to it) and the mean squared length."""
     if "output" in options:
         raise UsageError("stats picks no rows, so it has no output. Use the result's attributes.")
+    check.keywords(stats, options, ReadOptions)
     return run_stats(source, Options(**options))
 
 
@@ -64,6 +67,7 @@ def centroid(
     are distinct unless `repeats` is set. `method="random"` draws ⌈1/(εδ)⌉ rows instead, whose bound
     variance/(δm) holds with probability 1 - δ; `delta` defaults to 0.1 and `seed` to 0.
     """
+    check.keywords(centroid, options, ReadOptions)
     if (m is None) == (epsilon is None):
         raise UsageError("Give either -m, the number of rows to pick, or --epsilon.")
     if check.one_of("method", method, "greedy", "random") == "random":
@@ -100,11 +104,12 @@ def kcenter(
 ) -> KCenterResult:
     """Pick rows farthest first (Gonzalez, 1985), until there are `k` or all are within `radius`.
 
-    The radius is at most twice the best possible. The first center is row `start`, by default the
-    first usable one; or the picks are added to the centers `from_`, a result or another source.
-    `metric` is a name (by default "euclidean"), or a function from two blocks of rows, shaped
-    (a, d) and (b, d), to their (a, b) distances.
+    The radius is at most twice the best possible (for cosine, four times). The first center is row
+    `start`, by default the first usable one; or the picks are added to the centers `from_`, a
+    result or another source. `metric` is a name (by default "euclidean"), or a function from two
+    blocks of rows, shaped (a, d) and (b, d), to their (a, b) distances.
     """
+    check.keywords(kcenter, options, ReadOptions)
     if k is None and radius is None:
         raise UsageError("Give -k, the number of rows to pick, or a --radius to reach, or both.")
     if start is not None and (from_ is not None or options.get("group_by") is not None):
@@ -138,6 +143,7 @@ def assign(
     """
     from streamcentroid.jobs.assigning import run_assign
 
+    check.keywords(assign, options, ReadOptions)
     settings = Options(**options, output=output, skip_unchanged=skip_unchanged)
     given = Given.find(centers)
     distance = _inherit(given, metric, settings)
@@ -158,6 +164,7 @@ def verify(
     """
     from streamcentroid.jobs.verifying.job import run_verify
 
+    check.keywords(verify, options, RunOptions)
     return run_verify(_opened(result), source, metric, options)
 
 
@@ -173,6 +180,7 @@ def plot(
         raise UsageError("plot needs matplotlib. Install it: pip install matplotlib")
     from streamcentroid.jobs.plotting import run_plot
 
+    check.keywords(plot, options, RunOptions)
     return run_plot(_opened(result), source, output, options)
 
 
@@ -182,13 +190,21 @@ def open_result(path: PathLike) -> TableResult:
     if (result := peek(location)) is not None:
         return result
     problem = "does not exist" if location.kind() == FileType.NotFound else "holds no result"
-    raise InputError(f"{location} {problem}. Give what centroid, kcenter or assign wrote with -o.")
+    raise InputError(
+        f"{location} {problem}. Give what centroid, kcenter or assign wrote with -o, ahead of "
+        "any data."
+    )
 
 
 def _opened(result: TableResult | PathLike) -> TableResult:
-    if isinstance(result, Result) and not isinstance(result, TableResult):
-        raise UsageError("Give a result of centroid, kcenter or assign.")
-    return result if isinstance(result, TableResult) else open_result(result)
+    if isinstance(result, TableResult):
+        return require_rows(result)
+    if not isinstance(result, str | os.PathLike):
+        raise UsageError(
+            "Give first a result of centroid, kcenter or assign, or its path, and then any data. "
+            f"Got a {type(result).__name__}."
+        )
+    return open_result(result)
 
 
 def _result_file(output: PathLike | None) -> PathLike | None:

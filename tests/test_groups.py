@@ -175,7 +175,7 @@ def test_where(tmp_path, where, rows):
     "where", ["n <> 2", "n = 1 or n = 2", "the name = a AND n = 2", "= 2", "n >"]
 )
 def test_a_condition_that_could_be_misread_is_refused(where):
-    with pytest.raises(sc.UsageError, match="COLUMN OP VALUE"):
+    with pytest.raises(sc.UsageError, match=r"COLUMN OP VALUE|For AND, repeat"):
         sc.stats(WHERE, where=where)
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import streamcentroid as sc
 from streamcentroid.shards import spans
-from streamcentroid.shards.formats import ipc
+from streamcentroid.shards.formats import ipc, ipc_buffers
 from streamcentroid.shards.rows import Rows
 
 X = np.random.default_rng(0).integers(1, 100, (60, 4))
@@ -293,6 +293,7 @@ def test_picked_vectors_are_not_read_again(tmp_path, monkeypatch, verb, name):
     monkeypatch.setattr(spans.FileSpan, "batches", noted)
     monkeypatch.setattr(Rows, "row_bytes", lambda _: 100)
     assert result.table.select(table.column_names) == pq.read_table(folder).take(result.picks)
+    assert str(result.table.schema.types[1]) == str(pq.read_table(folder).schema.types[1])
     assert read == {"id", "key"}
 
 
@@ -300,6 +301,7 @@ def test_picked_vectors_are_not_read_again(tmp_path, monkeypatch, verb, name):
 def test_any_column_reads_as_its_python_lists_do(tmp_path, rng, shake, monkeypatch, seed):
     monkeypatch.setattr(ipc, "SMALL_BATCH", 0)
     monkeypatch.setattr(ipc, "SMALL_COLUMN", rng.choice([0, 0, 1000]))
+    monkeypatch.setattr(ipc_buffers, "DECOMPRESSOR", 0)
     width, rows = int(rng.integers(1, 10)), []
     element = rng.choice([pa.float32(), pa.float64(), pa.int8(), pa.uint32(), pa.bool_()])
     kind = rng.choice([pa.list_(element), pa.large_list(element), pa.list_(element, width)])
@@ -409,3 +411,23 @@ def test_a_compressed_batch_larger_than_the_budget_is_streamed(tmp_path, rng, co
     path = plain.write(x, tmp_path / f"a{suffix}", compression=codec)
     result = sc.stats(path, memory="150MiB")
     assert result.centroid == pytest.approx(x.mean(axis=0), rel=1e-12)
+
+
+def test_a_hugging_face_dataset_and_an_arrow_column_in_memory():
+    import datasets
+
+    backwards = datasets.Dataset.from_dict({"v": X[::-1].tolist()})
+    assert_reads_as_x(backwards.select(range(59, -1, -1)))
+    assert_reads_as_x(pa.chunked_array([COLUMNS["list"]]))
+
+
+def test_views_inside_other_columns_reach_the_result(tmp_path):
+    others = {
+        "map": pa.array([[("k", str(i))] for i in range(60)], pa.map_(*[pa.string_view()] * 2)),
+        "json": pa.json_(pa.string_view()).wrap_array(pa.array(["{}"] * 60, pa.string_view())),
+    }
+    path = plain.write(plain.table(X, **others), tmp_path / "a.arrow")
+    table = sc.kcenter(path, 8, output=tmp_path / "picks.parquet").table
+    assert table["map"].to_pylist() == [[("k", str(row))] for row in PICKS]
+    assert table["json"].to_pylist() == ["{}"] * 8
+    assert sc.verify(tmp_path / "picks.parquet").valid

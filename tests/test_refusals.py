@@ -1,6 +1,7 @@
 """Bad input gets the cause, the place and the remedy, and leaves no output."""
 
 import os
+import pickle
 import re
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import streamcentroid as sc
-from streamcentroid.shards.formats import ipc, parquet
+from streamcentroid.shards.formats import ipc, ipc_buffers, parquet
 
 GOOD = [[1.0, 2.0], [3.0, 5.0], [8.0, 1.0]]
 
@@ -86,7 +87,7 @@ def test_columns(tmp_path, refused):
     plain.write(table, tmp_path / "in/a.parquet")
     refused("in", says=["a.parquet", "-c embedding", "-c 'other one'"])
     refused("in", "-c", "embeding", says=["a.parquet", 'Did you mean "embedding"'])
-    refused("in", "-c", "text", says=["string", "json.loads"])
+    refused("in", "-c", "text", says=["string", ".map(lambda"])
     refused("in", "-c", "raw", says=["binary", "np.frombuffer", "hamming"])
     refused("in", "-c", "embedding", "--metric", "hamming", says=["np.packbits"])
     refused("in", "-c", "id", "--metric", "haversine", says=["latitude and longitude"])
@@ -126,6 +127,7 @@ def test_damage_never_gives_a_traceback(tmp_path, rng, monkeypatch, name):
     if "large" in name:
         monkeypatch.setattr(ipc, "SMALL_BATCH", 0)
         monkeypatch.setattr(ipc, "SMALL_COLUMN", 0)
+        monkeypatch.setattr(ipc_buffers, "DECOMPRESSOR", 0)
         monkeypatch.setattr(parquet, "SMALL_GROUP", 0)
     x, path = rng.standard_normal((12, 3)), tmp_path / name
     table = plain.table(x, tag=pa.array(["a", "b"] * 6).dictionary_encode(), text=["xyz"] * 12)
@@ -258,3 +260,102 @@ def test_an_id_is_never_rounded(tmp_path, refused):
     plain.write(pa.table({"v": GOOD[:1], "id": [2**60 + 1]}), tmp_path / "in/a.parquet")
     plain.write(pa.table({"v": GOOD[1:2], "id": [1.5]}), tmp_path / "in/b.parquet")
     refused("in", says=['"id"', "one type"])
+
+
+@pytest.mark.parametrize("codec", ["lz4", "zstd"])
+def test_damage_that_pyarrow_sees_in_a_streamed_column_is_refused(
+    tmp_path, rng, monkeypatch, codec
+):
+    monkeypatch.setattr(ipc, "SMALL_COLUMN", 0)
+    monkeypatch.setattr(ipc_buffers, "DECOMPRESSOR", 0)
+    monkeypatch.setattr("streamcentroid.shards.rows.BATCH_BYTES", 2000)
+    x = np.zeros((20_000, 2), np.float32)
+    x[100] = 1  # the picks come long before the column's end
+    path = plain.write(
+        plain.table(x, n=rng.integers(999, size=20_000)), tmp_path / "a.arrow", compression=codec
+    )
+    whole, seen = path.read_bytes(), 0
+    start = whole.index(
+        np.int64(8 * 20_000).tobytes(), whole.index(np.int64(8 * 20_000).tobytes()) + 8
+    )
+    for place in [start + 7, *(start + rng.integers(30, 20_000, 60))]:
+        data = bytearray(whole)
+        data[place] ^= 128
+        path.write_bytes(data)
+        try:
+            pa.ipc.open_file(path).read_all()
+        except (pa.ArrowException, OSError):
+            seen += 1
+            with pytest.raises(sc.InputError, match=r"a\.arrow cannot be read"):
+                sc.kcenter(path, 2, output=tmp_path / "picks.parquet")
+    assert seen > 1
+
+
+@pytest.mark.parametrize("kind", ["window", "fields"])
+def test_decompressors_count_against_the_budget(tmp_path, kind):
+    if kind == "window":  # zstd's highest level asks for as much as the column
+        table, codec = plain.table(np.zeros((100_000, 100))), pa.Codec("zstd", 22)
+    else:
+        wide = pa.StructArray.from_arrays([np.zeros(100_000)] * 100, list(map(str, range(100))))
+        table, codec = plain.table(np.zeros((100_000, 1)), wide=wide), "zstd"
+    path = plain.write(table, tmp_path / "a.arrow", compression=codec)
+    with pytest.raises(sc.InputError, match="does not fit"):
+        sc.kcenter(
+            path, 2, memory="80MiB" if kind == "fields" else "120MiB", output=tmp_path / "p.arrow"
+        )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "kcenter digits -k 50 -o out.parquet",
+        "kcenter cities -c latitude -c longitude --metric haversine --radius 3000",
+        "kcenter cities -c latitude -c longitude --radius 30 --group-by country",
+        "centroid digits -m 5 --group-by label -o out.parquet",
+    ],
+)
+def test_the_advised_memory_is_enough(run, words):
+    verb, data, *rest = words.split()
+    message = run(verb, plain.DATA / data, *rest, "--memory", "110MiB", status=3)
+    advised = re.search(r"--memory (\w+)", message)[1]
+    assert run(verb, plain.DATA / data, *rest, "--memory", advised, "--json")["picks"]
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "says"),
+    [
+        ("--from a.parquet --from b.parquet", 2, "--from takes one value"),
+        ("--group-by lat --group-by lon", 2, "--group-by takes one value"),
+        ("--from a.parquet b.parquet", 2, "a pattern in quotes"),
+        ("-c lon -c lat --metric haversine", 2, "Pass -c lat -c lon."),
+        ("-c lat,lon", 3, "one at a time: -c lat -c lon"),
+        ("--metric tanimoto", 3, "np.packbits"),
+    ],
+)
+def test_slips_that_would_change_the_answer(tmp_path, refused, words, status, says):
+    for name in ("a.parquet", "b.parquet"):
+        plain.write(pa.table({"v": GOOD, "lat": [1, 2, 3], "lon": [4, 5, 6]}), tmp_path / name)
+    refused("a.parquet", *words.split(), says=[says], status=status)
+
+
+@pytest.mark.parametrize(
+    ("slip", "says"),
+    [
+        (lambda x, r: sc.kcenter(x, 2, metrics="cosine"), "Did you mean metric?"),
+        (lambda x, r: sc.centroid(x, k=2), "centroid has no option k. It takes m,"),
+        (lambda x, r: sc.verify(r, column="v"), "verify has no option column"),
+        (lambda x, r: sc.verify(x, r), "Give first a result"),
+        (lambda x, r: sc.assign(r, x), "The data comes first"),
+        (lambda x, r: sc.assign(x, r.picks), "row numbers"),
+        (lambda x, r: sc.kcenter(x, 2, output=True), "where a path belongs"),
+        (lambda x, r: sc.kcenter(x, 2, output="no/such.parquet"), "its folder is missing"),
+        (lambda x, r: sc.kcenter([x, x], 2), "Concatenate"),
+        (lambda x, r: sc.kcenter(iter(x), 2), "a list of its items"),
+        (lambda x, r: sc.kcenter(x, 1, from_=pickle.loads(pickle.dumps(r))), "whole result"),
+        (lambda x, r: sc.kcenter(pa.table({f"f_{i}": [1] for i in range(99)}), 1), "-c 'f_*'"),
+    ],
+)
+def test_slips_in_python(slip, says):
+    x = np.array(GOOD)
+    with pytest.raises(sc.StreamcentroidError, match=re.escape(says)):
+        slip(x, sc.kcenter(x, 2))

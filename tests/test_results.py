@@ -177,7 +177,7 @@ def test_a_result_gives_its_column_and_metric_to_new_data(run, tmp_path, data):
             == picked["radius"]
         )
     plain.write(np.eye(5), tmp_path / "five.parquet")
-    assert "3 dimensions" in run("assign", "five.parquet", "--centers", "p.parquet", status=3)
+    assert "3-dimensional" in run("assign", "five.parquet", "--centers", "p.parquet", status=3)
 
 
 def test_assign_replaces_only_its_own_folder(run, tmp_path, data):

@@ -5,12 +5,13 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import click
 
 import streamcentroid
-from streamcentroid.errors import OutputError, StreamcentroidError
+from streamcentroid.errors import OutputError, StreamcentroidError, printable
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 METRICS = ("euclidean", "cosine", "manhattan", "chebyshev", "haversine", "hamming", "tanimoto")
@@ -25,7 +26,27 @@ def _all(*decorators: Decorator) -> Decorator:
     return decorate
 
 
+def _only(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> Any:
+    if len(values) > 1:
+        raise click.UsageError(f"{parameter.opts[0]} takes one value, and was given more.", context)
+    return values[0] if values else None
+
+
+class _WithCenters(click.Command):
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        """A shell's glob after --from or --centers would put all but one file among the inputs."""
+        for flag, value, stray in zip(words, words[1:], words[2:]):
+            if flag in ("--from", "--centers") and "-" not in (words[0][:1], stray[:1]):
+                raise click.UsageError(
+                    f"{flag} takes one path, and {printable(value)} is followed by another. Give a "
+                    "folder or a pattern in quotes, and keep the inputs together.",
+                    context,
+                )
+        return super().parse_args(context, words)
+
+
 option = click.option
+single = partial(option, multiple=True, callback=_only)  # where click would keep just the last
 inputs = click.argument("source", metavar="INPUT...", nargs=-1, required=True)
 stored = _all(click.argument("result"), click.argument("source", metavar="[INPUT...]", nargs=-1))
 metric = option("--metric", type=click.Choice(METRICS), help="The distance.  [default: euclidean]")
@@ -60,7 +81,7 @@ reading = _all(
         help="The vector column; or repeat it, or use a pattern like 'f_*', for scalar columns.",
     ),
     option("--where", metavar="'COLUMN OP VALUE'", multiple=True, help="Use only matching rows."),
-    option("--group-by", metavar="COLUMN", help="Treat each value's rows on their own."),
+    single("--group-by", metavar="COLUMN", help="Treat each value's rows on their own."),
     option(
         "--on-invalid",
         type=click.Choice(["error", "skip"]),
@@ -160,19 +181,20 @@ def centroid(**arguments: Any) -> None:
     _run("centroid", **arguments)
 
 
-@cli.command()
+@cli.command(cls=_WithCenters)
 @inputs
 @option("-k", type=int, metavar="K", help="How many rows to pick.")
 @option("--radius", type=float, metavar="R", help="Stop once every row is within R of a center.")
 @metric
 @option("--start", type=int, metavar="ROW", help="The first center.  [default: the first row]")
-@option("--from", "from_", metavar="CENTERS", help="Add to these centers: a result or any input.")
+@single("--from", "from_", metavar="CENTERS", help="Add to these centers: a result or any input.")
 @picking
 @reading
 def kcenter(**arguments: Any) -> None:
     """Pick diverse rows that cover the data, farthest first.
 
-    The radius, from any row to its nearest pick, is at most twice the best possible.
+    The radius, from any row to its nearest pick, is at most twice the best possible (for
+    cosine, four times).
 
     \b
     Example:
@@ -181,9 +203,9 @@ def kcenter(**arguments: Any) -> None:
     _run("kcenter", **arguments)
 
 
-@cli.command()
+@cli.command(cls=_WithCenters)
 @inputs
-@option("--centers", metavar="CENTERS", required=True, help="A result file, or any input.")
+@single("--centers", metavar="CENTERS", required=True, help="A result file, or any input.")
 @metric
 @option("--keep", metavar="COLUMN", multiple=True, help="Carry this column into the output.")
 @option("-o", "--output", metavar="DIR", help="Write each row's center and distance as Parquet.")

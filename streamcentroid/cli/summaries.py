@@ -63,7 +63,7 @@ def _centroid(result: CentroidResult, key: str | None) -> Iterator[str]:
         return
     factor = 1 + 1 / len(result.picks) / (delta or 1)
     yield f"Picked {_count(len(result.picks), 'row')}: {_some(result.picks)}"
-    yield f"Error: {result.error:.6g} (the squared distance from their mean to the centroid)"
+    yield f"Their error: {result.error:.6g} (the squared distance from their mean to the centroid)"
     yield f"{promise}: the error is at most {result.bound:.6g}, so the mean squared distance"
     yield f"from the rows to the picks' mean is at most {factor:.6g} times the best possible."
     if delta is not None and not result.met_bound:

@@ -12,7 +12,7 @@ from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.centers import Vectors
 from streamcentroid.passes.scratch import DiskVectors
 from streamcentroid.results.files import peek
-from streamcentroid.results.types import AssignResult, TableResult
+from streamcentroid.results.types import AssignResult, TableResult, require_rows
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import positions_by_value
 from streamcentroid.shards.listing import locations
@@ -29,7 +29,7 @@ class Given:
     @staticmethod
     def find(centers: Any) -> "Given":
         """Tell a result from other input, without reading its rows."""
-        result = centers if isinstance(centers, TableResult) else None
+        result = require_rows(centers) if isinstance(centers, TableResult) else None
         if result is None and (paths := locations(centers)) and len(paths) == 1:
             result = peek(paths[0])
         if isinstance(result, AssignResult):
@@ -62,9 +62,12 @@ class Given:
         )
         source.reading = replace(source.reading, remedy="Remove or mend that center.")
         if source.layout.dimensions != data.dimensions:
+            remedy = "Check that both come from the same kind of vector."
+            if source.layout.dimensions == 1 and source.layout.stored.kind in "iu":
+                remedy = "If these are row numbers, give the result or the rows themselves."
             raise InputError(
-                f"The centers have {source.layout.dimensions:,} dimensions, and the data has "
-                f"{data.dimensions:,}. Check that both come from the same kind of vector."
+                f"The centers are {source.layout.dimensions:,}-dimensional, and the data is "
+                f"{data.dimensions:,}-dimensional. {remedy}"
             )
         job.record["centers"] = source.listing.describe()
         job.budget.reserve(costs.listing(source), "the list of shards")
@@ -77,9 +80,9 @@ class Given:
         size = count * costs.given_center(source)
         budget.reserve(8 * count, f"{count:,} centers")
         on_disk = size > budget.free // 2 and job.keys is None and job.options.cluster is None
-        reader = costs.decoder(source) + costs.chunk(source)
         budget.reserve(0 if on_disk else size, f"{count:,} centers")
-        budget.check(max(reader, costs.reader(job.source)), "reading the centers and the shards")
+        passes = costs.reader(job.source) + costs.chunk(job.source)  # and as much for a result
+        budget.check(max(costs.reader(source), passes), "reading the centers and the shards")
         disk = DiskVectors(layout.width, layout.dtype, job.folder) if on_disk else None
         x = np.empty((0 if on_disk else count, layout.width), layout.dtype)
         groups = np.zeros(count, np.int64)
@@ -119,7 +122,8 @@ def set_up(
         count = given.source.listing.rows if given else 0
     groups = len(job.sizes)
     picks = int(more * groups) if job.command == "kcenter" else 0
-    compiled, boxed = sharing.kernels(job.budget, job.source, metric, count / groups + more, picks)
+    met = count / groups + more
+    compiled, boxed = sharing.kernels(job.budget, job.spare, job.source, metric, met, picks)
     vectors, numbers = given.load(job, count) if given else ({}, np.empty(0, np.int64))
     in_memory = not any(isinstance(x, DiskVectors) for x in vectors.values())
     return Setup(vectors, numbers, compiled, boxed and in_memory)

@@ -43,8 +43,8 @@ def chunk(source: Source) -> int:
 
 
 def reader(source: Source) -> int:
-    """The least that passes can run in: one decoder, a chunk, and as much again for the result."""
-    return decoder(source) + 2 * chunk(source)
+    """One thread's decoder and chunk."""
+    return decoder(source) + chunk(source)
 
 
 def moments(source: Source) -> int:

@@ -20,6 +20,7 @@ from streamcentroid.shards.blocks import thinned
 from streamcentroid.shards.chunks import Chunk
 
 RADIUS_GUESS = 0.6  # n to this power picks: a guess, which only decides whether to load kernels
+LEAST_FOR_PICKS = 4 << 20
 _NONE = np.empty(0, np.int64)
 
 
@@ -57,7 +58,7 @@ class _Quota:
         self.total = int(np.minimum(job.sizes, self.each).sum())
         self.likely = self.each
         if request.radius is not None:
-            third = job.budget.free // 3
+            third = max(job.spare // 3, LEAST_FOR_PICKS)
             self.each = min(self.each, max(1, third // (costs.center(job.source) + costs.PER_PICK)))
             finished = third // costs.PER_PICK if self._grouped else 0  # they hold no centers
             self.total = min(self.total, max(self.each, finished))

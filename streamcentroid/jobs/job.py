@@ -150,6 +150,12 @@ class Job:
         self.keys, self.sizes = key_together(self.source, also, check)
         self.budget.reserve(len(self.sizes) * costs.PER_GROUP, f"{len(self.sizes):,} groups")
 
+    @property
+    def spare(self) -> int:
+        """Bytes for what a job can do without, once its passes have the least that they need."""
+        gathered = self.gathered_bytes(self.budget.total)
+        return max(0, self.budget.free - costs.reader(self.source) - 2 * gathered)
+
     def prepare(self, least: int, purpose: str, remembers: bool = False) -> None:
         """Set up the scheduler, and `room`, of which the algorithm needs at least `least`."""
         workers = sharing.connect(self.options, self.budget, self._stack)

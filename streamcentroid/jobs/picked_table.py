@@ -37,7 +37,7 @@ class PickedTable:
         job.budget.reserve(count * costs.PER_PICK, f"{count:,} picks")
         # With the picks' vectors in hand, only their other columns need be read again.
         vectors = count * costs.kept_vector(job.source)
-        self.keeps_vectors = self._rows.can_rebuild and vectors <= job.budget.free // 16
+        self.keeps_vectors = self._rows.can_rebuild and vectors <= job.spare // 16
         if self.keeps_vectors:
             job.budget.reserve(vectors, f"{count:,} picks")
         self._reader = max(costs.decoder(source, whole_rows=True) for source in sources)

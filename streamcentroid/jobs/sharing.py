@@ -47,7 +47,7 @@ def connect(options: Options, budget: Budget, stack: ExitStack) -> Workers:
 
 
 def kernels(
-    budget: Budget, source: Source, metric: Metric, centers: float, picks: int = 0
+    budget: Budget, spare: int, source: Source, metric: Metric, centers: float, picks: int
 ) -> tuple[bool, bool]:
     """Whether to use compiled filters, and trees of boxes.
 
@@ -61,8 +61,8 @@ def kernels(
     if metric.compiled_filter:
         per_pair = SAVED_PER_PAIR + layout.row_bytes * SAVED_PER_BYTE
     seconds_saved = source.listing.rows * centers * per_pair + picks * SAVED_PER_BOXED_PICK
-    rest = costs.reader(source) + picks * costs.center(source)
-    if budget.free < costs.KERNELS + rest or not worth_loading(seconds_saved):
+    rest = costs.chunk(source) + picks * costs.center(source)
+    if spare < costs.KERNELS + rest or not worth_loading(seconds_saved):
         return False, False
     budget.reserve(costs.KERNELS, "compiled kernels")
     return metric.compiled_filter, boxed

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow.fs as pafs
 
-from streamcentroid.errors import InputError, TryAgainError, UsageError, writing
+from streamcentroid.errors import InputError, OutputError, TryAgainError, UsageError, writing
 from streamcentroid.results.files import ASSIGNMENTS, peek
 from streamcentroid.results.types import TableResult
 from streamcentroid.shards.discovery import identity
@@ -84,6 +84,10 @@ class Output:
                 cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
                 (home := cache / "streamcentroid").mkdir(parents=True, exist_ok=True)
                 folder = home / digest(str(location))
+            elif not os.path.isdir(location.parent.path):
+                raise OutputError(
+                    f"Cannot write {location}: its folder is missing. Create that first."
+                )
             else:
                 folder = Path(location.parent.path, f".{location.name[:200]}.streamcentroid")
             self._refuse_strangers()
@@ -100,9 +104,9 @@ class Output:
                 if not found or (found == {ASSIGNMENTS} and self.stored() is not None):
                     return
         if kind == pafs.FileType.Directory:
+            whose = " that streamcentroid did not write" if self._is_folder else ""
             raise UsageError(
-                f"{self.location} is a folder that streamcentroid did not write, and is left as "
-                "it is. Give -o another path."
+                f"{self.location} is a folder{whose}, and is left as it is. Give -o another path."
             )
         if kind != pafs.FileType.NotFound and (self._is_folder or kind != pafs.FileType.File):
             wanted = "assign writes a folder" if self._is_folder else "is not a regular file"

@@ -1,5 +1,7 @@
 """The metrics, each with its one reference distance."""
 
+import re
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +16,7 @@ from streamcentroid.shards.reading import SMALLEST
 from streamcentroid.shards.vectors import Fault, Layout
 
 EARTH_KM = 6371.0088
+_SWAPPED = re.compile(r"(.*)(?:longitude|long?|lng)(.*)\0\1lat(?:itude)?\2", re.IGNORECASE)
 
 
 class _Norm(Metric):
@@ -112,6 +115,9 @@ class Haversine(Euclidean):
                 f"Haversine takes latitude and longitude, but these rows have {layout.dimensions} "
                 "values. Name the two columns: -c latitude -c longitude"
             )
+        if _SWAPPED.fullmatch("\0".join(layout.columns)):
+            first, second = map(shlex.quote, layout.columns)
+            raise UsageError(f"Haversine takes latitude first. Pass -c {second} -c {first}.")
 
     def domain(self, x: Array) -> list[Fault]:
         latitude = x[:, 0].astype(float)
@@ -176,7 +182,11 @@ class UserMetric(Metric):
         return np.array([self.table(a[None], b[None])[0, 0] for a, b in rows])
 
     def table(self, x: Array, y: Array) -> Array:
-        keys = np.array(self._function(x.astype(np.float64), y.astype(np.float64)), np.float64)
+        try:
+            keys = np.array(self._function(x.astype(np.float64), y.astype(np.float64)), np.float64)
+        except Exception as error:
+            error.add_note("A metric takes two blocks of rows. For one pair at a time, use cdist.")
+            raise
         if keys.shape != (len(x), len(y)):
             raise UsageError(
                 f"The metric returned shape {keys.shape} for blocks of {len(x)} and {len(y)} rows. "

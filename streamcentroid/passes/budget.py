@@ -48,8 +48,8 @@ class Budget:
         if needed <= self.total:
             return
         largest = sorted(needs, key=needs.__getitem__, reverse=True)[:2]
+        parts = " and ".join(f"{_shown(needs[name])} for {name}" for name in largest if needs[name])
         raise InputError(
-            f"This job does not fit in {_shown(self.total)} of memory: it needs "
-            + " and ".join(f"{_shown(needs[name])} for {name}" for name in largest if needs[name])
-            + f". Pass --memory {16 * math.ceil(needed / MIB / 16)}MiB or more."
+            f"This job does not fit in {_shown(self.total)} of memory: it needs {_shown(needed)}, "
+            f"with {parts}. Pass --memory {16 * math.ceil(needed / MIB / 16 + 0.25)}MiB or more."
         )

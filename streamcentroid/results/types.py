@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from streamcentroid.errors import UsageError
 from streamcentroid.shards.blocks import Array
 
 
@@ -189,6 +190,12 @@ class VerifyResult(Result):
 
     def __bool__(self) -> bool:
         return self.valid
+
+
+def require_rows(result: TableResult) -> TableResult:
+    if not hasattr(result, "origin"):
+        raise UsageError("A group or a pickle has no rows. Give the whole result, or its file.")
+    return result
 
 
 FIGURES = {"centroid": "error", "kcenter": "radius"}  # what is known after each pick

@@ -40,6 +40,13 @@ def takeable_type(kind: pa.DataType) -> pa.DataType:
     """The type without the encodings that Arrow cannot take from, join or write to Parquet."""
     if isinstance(kind, _ENCODED):
         return takeable_type(kind.value_type)
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = takeable_type(kind.storage_type)
+        return kind if storage == kind.storage_type else storage
+    if pa.types.is_map(kind):
+        key, item = (f.with_type(takeable_type(f.type)) for f in (kind.key_field, kind.item_field))
+        is_same = (key.type, item.type) == (kind.key_type, kind.item_type)
+        return kind if is_same else pa.map_(key, item, kind.keys_sorted)
     if pa.types.is_struct(kind):
         return pa.struct([field.with_type(takeable_type(field.type)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):

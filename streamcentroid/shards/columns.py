@@ -1,9 +1,10 @@
 """Matches the names that a user gave to the columns of the shards."""
 
 import difflib
+import fnmatch
+import re
 import shlex
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
@@ -21,6 +22,10 @@ def _some(words: Sequence[str], separator: str = ", ") -> str:
     return separator.join(words[:SHOWN]) + more
 
 
+def _flags(names: Sequence[str], separator: str) -> str:
+    return _some([f"-c {shlex.quote(name)}" for name in names], separator)
+
+
 def _data(names: Sequence[str]) -> list[str]:
     """The names less the index that pandas slips in."""
     return [name for name in names if not name.startswith("__index_level_")]
@@ -35,6 +40,8 @@ def require(names: Sequence[str], present: Sequence[str], shard: str) -> None:
             near = near or difflib.get_close_matches(name, present)
             quoted = _some([f'"{p}"' for p in near or present])
             hint = f"Did you mean {quoted}?" if near else f"Its columns are {quoted}."
+            if "," in name and known.issuperset(parts := re.split(r"\s*,\s*", name)):
+                hint = f"Name one at a time: {_flags(parts, ' ')}"
             raise InputError(f'{shard} has no column "{name}". {hint}')
         if len(known) < len(present) and present.count(name) > 1:
             raise InputError(f'{shard} has two columns named "{name}". Rename one.')
@@ -55,7 +62,9 @@ def choose(schema: pa.Schema, asked: Sequence[str], bits: bool, shard: str) -> t
     present = schema.names
     for pattern in asked:
         matches = (
-            [] if pattern in present else [n for n in _data(present) if fnmatchcase(n, pattern)]
+            []
+            if pattern in present
+            else [n for n in _data(present) if fnmatch.fnmatchcase(n, pattern)]
         )
         names += matches or [pattern]
     require(names, present, shard)
@@ -67,13 +76,21 @@ def choose(schema: pa.Schema, asked: Sequence[str], bits: bool, shard: str) -> t
 
 def _only_vector(schema: pa.Schema, bits: bool, shard: str) -> str:
     vectors = [field.name for field in schema if _is_vector(field.type, bits)]
+    if bits and not vectors:  # floats, which are then refused with the way to pack them
+        vectors = [field.name for field in schema if _is_vector(field.type, bits=False)][:1]
     if len(vectors) == 1:
         return vectors[0]
-    flags = [f"-c {shlex.quote(name)}" for name in vectors]
     if vectors:
-        raise InputError(f"{shard} has several vector columns. Choose one: {_some(flags, ' or ')}")
-    flags = [f"-c {shlex.quote(n)}" for n in _data([f.name for f in schema if is_scalar(f.type)])]
-    advice = f" Name the coordinates among its numbers: {_some(flags, ' ')}." if flags else ""
+        raise InputError(
+            f"{shard} has several vector columns. Choose one: {_flags(vectors, ' or ')}"
+        )
+    numbers, advice = _data([field.name for field in schema if is_scalar(field.type)]), ""
+    if numbers:
+        advice = f" Name the coordinates, and no id, among its numbers: {_flags(numbers, ', ')}."
+    if len(numbers) > SHOWN:
+        pattern = numbers[len(numbers) // 2].rstrip("0123456789") + "*"
+        if len(fnmatch.filter(numbers, pattern)) > 1:
+            advice += f" A pattern names many: {_flags([pattern], '')}."
     others = [f'"{field.name}" ({field.type})' for field in schema if not is_scalar(field.type)]
     if others:
         advice += f" To learn how to use {_some(others)}, name it with -c."
@@ -84,8 +101,11 @@ def stored_type(field: pa.Field, bits: bool, shard: str) -> DType:
     """The dtype of a vector column's values. Refuses a column that holds no vectors."""
     dtype = element_type(field.type)
     if plain_type(field.type) in TEXT:
-        parse = "bytes.fromhex" if bits else "json.loads"
-        remedy = f"Vectors cannot be text. Convert it: df[name] = df[name].map({parse})"
+        numbers = 'lambda s: np.array(s.strip("[]").replace(",", " ").split(), float)'
+        remedy = (
+            "Vectors cannot be text. Embed it or, if it spells them, convert it: "
+            f"df[name] = df[name].map({'bytes.fromhex' if bits else numbers})"
+        )
     elif dtype is None:
         remedy = "Convert it to a flat list of numbers, or choose another column with -c."
     elif is_bytes(field.type) and not bits:

@@ -54,10 +54,15 @@ class Comparison:
     @staticmethod
     def parse(text: str) -> "Comparison":
         match = _CONDITION.fullmatch(text)
-        if not match or (_unquoted(match[3]) == match[3] and _COMPOUND.search(match[3])):
+        if not match:
             raise UsageError(
-                f"Cannot read --where '{text}'. Write 'COLUMN OP VALUE' with one of "
-                "= != < <= > >=, and repeat --where for each further condition."
+                f"Cannot read --where '{text}'. Write 'COLUMN OP VALUE', in quotes, with one of "
+                "= != < <= > >=."
+            )
+        if _unquoted(match[3]) == match[3] and _COMPOUND.search(match[3]):
+            raise UsageError(
+                f"Cannot read --where '{text}'. For AND, repeat --where. For OR, pass a pyarrow "
+                "expression from Python."
             )
         return Comparison(_unquoted(match[1]), match[2], _unquoted(match[3]))
 
@@ -155,4 +160,6 @@ def parse(where: Any) -> tuple[Condition, ...]:
         return (Formula.restore(where),)
     if isinstance(where, Sequence):
         return tuple(condition for item in where for condition in parse(item))
-    raise UsageError(f"where takes 'COLUMN OP VALUE' or a pyarrow expression, not {where!r}.")
+    raise UsageError(
+        f"where takes 'COLUMN OP VALUE' or a pyarrow expression, not a {type(where).__name__}."
+    )

@@ -82,8 +82,8 @@ def freeze(source: Any, select: Selector) -> Listing:
     if (inputs := locations(source)) is not None:
         return _freeze_files(inputs, select)
     span: Callable[[int, list[Part], Any], Span]
-    if hasattr(source, "__arrow_c_stream__"):
-        data, span, name = as_table(source), TableSpan, "The table"
+    if (table := as_table(source)) is not None:
+        data, span, name = table, TableSpan, "The table"
     else:
         data, span, name = as_array(source), ArraySpan, "The array"
     if not len(data):
@@ -176,6 +176,6 @@ def _usual_length(spans: Sequence[Span], column: str, select: Selector) -> int:
     if not counts:
         cause = f'"{column}" is null or empty throughout. Check -c.'
         if select.conditions:
-            cause = f'none that meets --where has a vector in "{column}". Check the conditions.'
+            cause = f'none meets --where and has a vector in "{column}". Check the conditions.'
         raise InputError(f"No usable rows: {cause}")
     return counts.most_common(1)[0][0]

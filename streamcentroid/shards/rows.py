@@ -153,7 +153,8 @@ class Rows:
         if isinstance(span, ArraySpan):
             x = span.array[rows - span.start] if x is None else x
             return self._conform(as_batch(x), layout, names)
-        rebuilt = {} if x is None else layout.write(x)
+        written = {} if x is None else layout.write(x)
+        rebuilt = {name: array.cast(self._kinds[name][0]) for name, array in written.items()}
         read = [name for name in names if name not in rebuilt]
         size = _batch_rows(span, read)
         if isinstance(span, FileSpan):

@@ -11,7 +11,7 @@ from streamcentroid.errors import InputError, StreamcentroidError
 from streamcentroid.shards.arrays import repeated
 from streamcentroid.shards.blocks import Array, slices
 from streamcentroid.shards.formats import DAMAGE
-from streamcentroid.shards.formats.base import Part, Reader
+from streamcentroid.shards.formats.base import Part, Reader, Unsuitable
 from streamcentroid.shards.formats.npy import as_batch
 from streamcentroid.shards.stores import Location
 
@@ -35,9 +35,9 @@ def opened(location: Location, stamp: str | None = None) -> Iterator[pa.NativeFi
         if isinstance(error, StreamcentroidError):
             raise
         cause = " ".join(str(error).split()).rstrip(".")
+        remedy = " If it is damaged or still being written, replace it or move it out of the input."
         raise InputError(
-            f"{location} cannot be read: {cause}. If it is damaged or still being written, "
-            "replace it or move it out of the input."
+            f"{location} cannot be read: {cause}.{'' if isinstance(error, Unsuitable) else remedy}"
         ) from error
     if stamp:
         location.check(stamp)
@@ -116,7 +116,7 @@ class FileSpan(Span):
                     if len(batch):
                         yield row, batch
                     row += len(batch)
-                    if end is not None and row >= end:
+                    if end is not None and row >= end and reader.may_stop_early:
                         return
                 if row < last:
                     raise ValueError("it holds fewer rows than its footer says")

@@ -37,8 +37,9 @@ class Location:
 
     @staticmethod
     def parse(text: str | os.PathLike[str]) -> "Location":
-        text = os.fspath(text)
-        if not text:
+        if not isinstance(text, str | os.PathLike):
+            raise UsageError(f"Got a {type(text).__name__} where a path belongs. Give a path.")
+        if not (text := os.fspath(text)):
             raise UsageError("A path is empty. Write . for the current folder.")
         if not (match := _URI.fullmatch(text)):
             return Location(os.path.abspath(os.path.expanduser(text)))

@@ -12,6 +12,10 @@ def request_bytes(remote: bool) -> int:
     return 8 << 20 if remote else 1 << 16
 
 
+class Unsuitable(ValueError):
+    """A file is sound but holds no rows of vectors. The message ends with the remedy."""
+
+
 class Part(NamedTuple):
     """A row group, a record batch or a whole array: rows that decode on their own."""
 
@@ -30,6 +34,7 @@ class Reader(ABC):
     """An open shard. Damage surfaces as any of `DAMAGE`."""
 
     schema: pa.Schema
+    may_stop_early = True  # or else a part's rows are known to be sound only at its end
 
     @abstractmethod
     def __init__(self, file: pa.NativeFile, remote: bool) -> None: ...

@@ -2,19 +2,19 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from streamcentroid.shards.formats import ipc_messages as messages
 from streamcentroid.shards.formats.base import Part, Reader, request_bytes
-from streamcentroid.shards.formats.ipc_buffers import decoded_size, open_buffer
+from streamcentroid.shards.formats.ipc_buffers import decoded_size, open_buffer, streaming_bytes
 from streamcentroid.shards.formats.ipc_messages import Message, read_exactly
 from streamcentroid.shards.formats.ipc_slices import buffer_count, can_slice, slice_rows
 
 SMALL_BATCH = 1 << 20  # under this, one read beats a read per buffer
-SMALL_COLUMN = 8 << 20  # and under this, decompressing it whole holds no more than streaming it
-DECOMPRESSOR = 10 << 20  # the window of zstd's level 19, and Arrow's buffers
+SMALL_COLUMN = 8 << 20  # and under this, a compressed column is not worth streaming
 
 
 class _Column(NamedTuple):
@@ -24,13 +24,11 @@ class _Column(NamedTuple):
     extents: list[tuple[int, int]]  # each buffer's offset in the body, and its length
     size: int  # decoded
     is_sliced: bool  # by us; the others are read whole, by pyarrow
-
-    @property
-    def stored(self) -> int:
-        return sum(max(0, length) for _, length in self.extents)
+    held: int  # while it is read
 
 
 class _Arrow(Reader):
+    may_stop_early = False
     _file: pa.NativeFile
     _request: int
     _big_endian: bool
@@ -50,35 +48,43 @@ class _Arrow(Reader):
         return message
 
     def _columns(self, message: Message) -> dict[str, _Column]:
-        rows, codec = message.header.number(0, "<q"), message.codec
         buffers = iter(message.header.structs(2, "<qq"))
         variadic = iter(message.header.structs(4, "<q"))
-        is_plain = not (self._big_endian or message.is_legacy)
-        worth_slicing = is_plain and (bool(codec) or message.end - message.body >= SMALL_BATCH)
-        columns = {}
-        for name, kind in zip(self.schema.names, self.schema.types):
-            extents = [next(buffers, (0, 0)) for _ in range(buffer_count(kind, variadic))]
-            if pa.types.is_floating(kind):
-                size = rows * kind.byte_width
-            else:
-                size = sum(
-                    max(length, decoded_size(self._file, message.body + offset) if codec else 0)
-                    for offset, length in extents
-                    if length > 0
-                )
-            sliced = worth_slicing and (size > SMALL_COLUMN or not codec) and can_slice(kind)
-            columns[name] = _Column(kind, extents, size, sliced)
-        return columns
+        batch = message.header.number(0, "<q"), message.codec, message
+        return {
+            name: self._column(
+                kind, [next(buffers, (0, 0)) for _ in range(buffer_count(kind, variadic))], *batch
+            )
+            for name, kind in zip(self.schema.names, self.schema.types)
+        }
+
+    def _column(
+        self,
+        kind: pa.DataType,
+        extents: list[tuple[int, int]],
+        rows: int,
+        codec: str | None,
+        message: Message,
+    ) -> _Column:
+        filled = [(message.body + offset, length) for offset, length in extents if length > 0]
+        size = stored = sum(length for _, length in filled)
+        if codec and pa.types.is_floating(kind):  # there may be thousands, so none is looked into
+            size = rows * kind.byte_width
+        elif codec:
+            size = sum(max(length, decoded_size(self._file, start)) for start, length in filled)
+        whole = stored + size if codec or self._big_endian else stored
+        is_large = size > SMALL_COLUMN if codec else message.end - message.body >= SMALL_BATCH
+        if is_large and not self._big_endian and not message.is_legacy and can_slice(kind):
+            held = 0
+            if codec:
+                held = sum(streaming_bytes(self._file, *at, codec, self._request) for at in filled)
+            if held <= whole:
+                return _Column(kind, extents, size, True, held)
+        return _Column(kind, extents, size, False, whole)
 
     def _held(self, message: Message, columns: list[_Column]) -> int:
-        whole = [column for column in columns if not column.is_sliced]
-        held = sum(column.stored for column in whole)
-        if whole and self._reads_whole_messages:
-            held = 2 * (message.end - message.start)
-        if message.codec or self._big_endian:
-            streams = len(columns) - len(whole)
-            held += sum(c.size for c in whole) + streams * (DECOMPRESSOR + self._request)
-        return held
+        fetched = self._reads_whole_messages and not all(column.is_sliced for column in columns)
+        return sum(c.held for c in columns) + (2 * (message.end - message.start) if fetched else 0)
 
     def parts(self, columns: Sequence[str]) -> list[Part]:
         parts, start = [], 0
@@ -129,6 +135,8 @@ class _Arrow(Reader):
             batch = pa.RecordBatch.from_arrays(arrays, schema=schema)
             batch.validate(full=True)
             yield batch
+        for buffer in chain(*buffers.values()):
+            buffer.finish()
 
 
 class ArrowFile(_Arrow):

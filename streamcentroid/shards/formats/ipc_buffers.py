@@ -6,7 +6,9 @@ import pyarrow as pa
 
 from streamcentroid.shards.formats.ipc_messages import read_exactly
 
+DECOMPRESSOR = 2 << 20  # its tables and Arrow's buffers, beside the window
 _OUTSIDE = "a column points outside its buffers"
+_MISSIZED = "a compressed column is not as long as it says"
 
 
 class Stored:
@@ -19,6 +21,9 @@ class Stored:
         if not 0 <= start <= end <= self.size:
             raise ValueError(_OUTSIDE)
         return read_exactly(self._file, self._start + start, end - start)
+
+    def finish(self) -> None:
+        pass
 
 
 class Compressed:
@@ -42,13 +47,36 @@ class Compressed:
         joined = pa.allocate_buffer(kept.size + size)
         memoryview(joined)[: kept.size] = memoryview(kept)
         if self._stream.readinto(memoryview(joined)[kept.size :]) < size:
-            raise ValueError("a compressed column is shorter than it says")
+            raise ValueError(_MISSIZED)
         return joined
+
+    def finish(self) -> None:
+        """Decode the rest. Without checksums, damage shows only as a wrong length at the end."""
+        while rest := self._stream.read_buffer(1 << 20).size:
+            self._position += rest
+        if self._position != self.size:
+            raise ValueError(_MISSIZED)
 
 
 def decoded_size(file: pa.NativeFile, start: int) -> int:
     """What opens a compressed buffer: its full length, or -1 if it was left as it is."""
-    return struct.unpack("<q", read_exactly(file, start, 8))[0]
+    (size,) = struct.unpack("<q", read_exactly(file, start, 8))
+    if size < -1:
+        raise ValueError(_MISSIZED)
+    return size
+
+
+def streaming_bytes(file: pa.NativeFile, start: int, size: int, codec: str, request: int) -> int:
+    """What is held while a compressed buffer is read: mostly the window that its frame asks for."""
+    if not size or (full := decoded_size(file, start)) <= 0:
+        return 0
+    flags, code = read_exactly(file, start + 12, 2).to_pybytes()
+    if codec == "lz4":
+        window = 3 << 8 + 2 * (code >> 4 & 7)  # a few blocks
+    else:
+        is_one_segment = flags & 0x20
+        window = full if is_one_segment else 8 + (code & 7) << 7 + (code >> 3)
+    return min(full, window) + min(size, request) + DECOMPRESSOR
 
 
 def open_buffer(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamcentroid.shards.arrays import to_arrow
 from streamcentroid.shards.blocks import Array
-from streamcentroid.shards.formats.base import Part, Reader
+from streamcentroid.shards.formats.base import Part, Reader, Unsuitable
 
 COLUMN = "vector"
 
@@ -25,7 +25,9 @@ class Npy(Reader):
             npy.read_array_header_1_0 if old else npy.read_array_header_2_0
         )(head)
         if len(shape) != 2 or shape[1] < 1 or self._dtype.kind not in "biuf":
-            raise ValueError(f"it holds {self._dtype} of shape {shape}, not rows of numbers")
+            raise Unsuitable(
+                f"it holds {self._dtype} of shape {shape}. Save numbers of shape (rows, dimensions)"
+            )
         self._file, self._data, (self._rows, self._width) = file, head.tell(), shape
         if file.size() != self._data + self._rows * self._width * self._dtype.itemsize:
             raise ValueError("its size does not match its header")
