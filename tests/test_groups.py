@@ -8,6 +8,7 @@ import numpy as np
 import plain
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import streamcentroid as sc
@@ -186,3 +187,24 @@ def test_a_radius_that_takes_more_picks_than_fit_is_refused(rng, monkeypatch, ke
     with pytest.raises(sc.InputError, match=f"--radius 0 takes more than [0-9]+ {says}"):
         sc.kcenter(table, radius=0, group_by="key")
     assert sc.kcenter(table, radius=0.4, group_by="key").radius <= 0.4
+
+
+@pytest.mark.parametrize("where", ["day = 2", "n >= 200"])
+def test_shards_with_no_wanted_row_keep_their_vectors_unread(tmp_path, rng, monkeypatch, where):
+    monkeypatch.setattr("streamcentroid.shards.spans.WORTH_A_LOOK", 0)
+    x = rng.random((300, 4))
+    for day, part in enumerate(np.split(np.arange(300), 3)):
+        table = plain.table(x[part], n=part, key=part % 2)
+        plain.write(table, tmp_path / f"day={day}" / "a.parquet")
+    unwanted = tmp_path / "day=1" / "a.parquet"
+    start, data = (
+        pq.read_metadata(unwanted).row_group(0).column(0).data_page_offset,
+        unwanted.read_bytes(),
+    )
+    unwanted.write_bytes(data[:start] + bytes(50) + data[start + 50 :])
+    result = sc.kcenter(tmp_path, 5, where=where, group_by="key")
+    assert (result.rows, result.filtered) == (100, 200)
+    assert result.groups[1].picks == [201 + 2 * i for i in plain.gonzalez(x[201::2], 5)[0]]
+    assert sc.assign(tmp_path, x[:3], where=where, keep="n").table["n"].to_pylist() == [
+        *range(200, 300)
+    ]

@@ -21,7 +21,7 @@ from streamcentroid.threads import cores
 STORE_READERS = 8  # threads that mostly wait
 BOXES_PAY_FROM = 24  # centers
 # What kernels save, in seconds.
-SAVED_PER_PAIR, SAVED_PER_BYTE = 2e-9, 5e-11  # by a compiled filter
+SAVED_PER_PAIR, SAVED_PER_BYTE = 6e-9, 5e-11  # by a compiled filter
 SAVED_PER_BOXED_PAIR, SAVED_PER_BOXED_PICK = 3e-10, 1.5e-5
 POOLS_SHARE = 0.3  # of the free memory, which further threads leave to k-center
 

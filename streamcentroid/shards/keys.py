@@ -42,11 +42,10 @@ def _total(counts: Iterable[Counts], kind: pa.DataType, check: Callable[[int], N
 def _census(source: Source, key: pa.Field, check: Callable[[int], None]) -> Counts:
     """Count the rows that meet the conditions, by key."""
     reading = source.reading
-    columns = list(dict.fromkeys(reading.other_columns))
 
     def batches(piece: Piece) -> Iterable[Counts]:
         for span in piece:
-            for _, batch in span.batches(columns, BATCH_ROWS):
+            for _, batch in span.batches(reading.other_columns, BATCH_ROWS):
                 try:
                     keys = group_keys(batch.column(key.name), key.type)
                 except pa.ArrowInvalid as error:

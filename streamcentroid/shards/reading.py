@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from streamcentroid.errors import InputError
 from streamcentroid.shards.arrays import convert, plain, to_arrow, to_numpy
 from streamcentroid.shards.blocks import Array, gather, slices, tiles
 from streamcentroid.shards.chunks import Chunk, Tally, join
-from streamcentroid.shards.spans import ArraySpan, Piece, Span
+from streamcentroid.shards.spans import ArraySpan, Piece, Span, is_unwanted
 from streamcentroid.shards.vectors import Fault, Layout
 
 if TYPE_CHECKING:
@@ -83,6 +84,12 @@ class Reading:
         waiting: list[Chunk] = []
         count = 0
         for span in piece:
+            if self.conditions and is_unwanted(
+                span, self.other_columns, partial(selected, self.conditions)
+            ):
+                nothing = np.empty((0, self.layout.width), self.layout.dtype)
+                yield Chunk(np.empty(0, np.int64), nothing, tally=Tally(filtered=span.rows))
+                continue
             for chunk in self._read(span, trusted):
                 waiting.append(chunk)
                 count += len(chunk) + len(chunk.skipped)

@@ -178,7 +178,7 @@ def open_source(
         domain,
         skip_invalid,
         conditions,
-        tuple(select.columns(schema, first)[1]),
+        tuple(dict.fromkeys(select.columns(schema, first)[1])),
         key=None if group_by is None else shared_field(listing, group_by, comparable=True),
         carry=pa.schema([shared_field(listing, name) for name in keep]) if keep else None,
     )

@@ -1,10 +1,12 @@
 """Runs of consecutive rows, in a file or in memory, and the pieces of work made of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from streamcentroid.errors import InputError, StreamcentroidError
@@ -18,6 +20,7 @@ from streamcentroid.shards.stores import Location
 PIECE_BYTES = 32 << 20
 PIECE_ROWS = 1 << 20
 PIECE_SHARDS = 64
+WORTH_A_LOOK = 1 << 20  # bytes, whose decoding a second opening of their shard may spare
 TINY_SHARD = 128 << 10
 
 
@@ -61,6 +64,11 @@ class Span(ABC):
     @property
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
+
+    @property
+    def size(self) -> int:
+        """Decoded bytes over the listed columns, roughly."""
+        return sum(part.rows * part.size for part in self.parts)
 
     @property
     def start(self) -> int:
@@ -160,6 +168,16 @@ class ArraySpan(Span):
             yield self.start + some.start, as_batch(self.array[some])
 
 
+def is_unwanted(
+    span: Span, columns: Sequence[str], wanted: Callable[[pa.RecordBatch], Any]
+) -> bool:
+    """Whether these columns alone show that a large span of a file has no wanted row."""
+    if not isinstance(span, FileSpan) or span.size < WORTH_A_LOOK:
+        return False
+    size = max(64, min(1 << 14, (4 << 20) // max(1, span.parts[0].size)))
+    return not any(np.any(wanted(batch)) for _, batch in span.batches(columns, size))
+
+
 Piece = tuple[Span, ...]
 
 
@@ -169,9 +187,8 @@ def piece_rows(piece: Piece) -> int:
 
 def is_fiddly(piece: Piece) -> bool:
     """Whether a piece is local shards so small that opening them is most of the work."""
-    size = sum(part.rows * part.size for span in piece for part in span.parts)
     is_local = isinstance(piece[0], FileSpan) and not piece[0].shard.location.is_remote
-    return is_local and size < len(piece) * TINY_SHARD
+    return is_local and sum(span.size for span in piece) < len(piece) * TINY_SHARD
 
 
 def piece_bytes(parts: Iterable[Part]) -> int:
