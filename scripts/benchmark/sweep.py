@@ -53,6 +53,8 @@ def cases() -> Iterator[Case]:
         yield Case(dtype, "kcenter", normal(200_000, 100, dtype), k)
         yield Case(dtype, "centroid", normal(200_000, 100, dtype), {"m": 200})
     yield Case("sorted", "kcenter", lambda: np.sort(usual(), axis=0), k)
+    yield Case("10-D grid of ties", "kcenter", lambda: (usual()[:, :10] > 0) + np.float32(0), k)
+    yield Case("5,000 × 768 embeddings", "kcenter", lambda: inputs.embeddings(5000, 768), k)
     yield Case("far from the origin", "kcenter", lambda: usual() + 1000, k)
     yield Case("one row group", "kcenter", usual, k, shards=1)
     yield Case("2,000 shards", "kcenter", usual, k, shards=2000)

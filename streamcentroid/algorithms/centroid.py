@@ -85,7 +85,7 @@ class Window:
         moved, score = step(self._moments, self.rows.x[best], r)
         limit = (score - r_squared * (1 - self._error)) / self._unit + 1e-30
         (rivals,) = (low <= limit + abs(limit) * 1e-6).nonzero()
-        if len(rivals) > 1:
+        if len(rivals) > 1 and self._moments.variance:  # with none, the first is as good as any
             best = int(rivals[residuals(self._moments, self.rows.x[rivals], r).argmin()])
             moved, score = step(self._moments, self.rows.x[best], r)
         return best, moved, score

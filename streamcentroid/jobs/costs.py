@@ -69,7 +69,7 @@ def kept_vector(source: Source) -> int:
 
 def given_center(source: Source) -> int:
     """A center that the user brought: as it is, prepared for the filter, and in a tree."""
-    return source.layout.row_bytes + 4 * source.layout.width + 128
+    return source.layout.row_bytes + 8 * source.layout.width + 128
 
 
 def center(source: Source) -> int:

@@ -9,7 +9,8 @@ Centring keeps |x|² near the size of the distances, and scaling keeps it within
 import copy
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,11 +21,18 @@ SAFE_SQUARE = 1e30
 UNDERFLOW = 1e-30  # more than all that products of tiny values can lose
 
 
-class _Block(NamedTuple):
+@dataclass
+class _Block:
     raw: Array
-    points: Array  # times -2
+    points: Array
     squares: Array
     safe: bool
+
+    @cached_property
+    def across(self) -> Array:
+        """The points times -2, one to a column. Moving them pays if they are many or short."""
+        count, width = self.points.shape
+        return np.multiply(self.points.T, -2, order="C" if count > 256 or width < 16 else "F")
 
 
 def can_normalise(squares: Array) -> bool:
@@ -41,7 +49,7 @@ def _squares(points: Array) -> Array:
 def _product(points: Array, centers: _Block) -> Array:
     # Minima over a few centers are fastest down the columns, and the product is not.
     few = len(centers.raw) < 16 or (len(centers.raw) <= 128 and points.shape[1] < 64)
-    return (centers.points @ points.T).T if few else points @ centers.points.T
+    return (centers.across.T @ points.T).T if few else points @ centers.across
 
 
 class ProductGauge(Gauge):
@@ -88,10 +96,7 @@ class ProductGauge(Gauge):
         return points, squares, bool(squares.max() < SAFE_SQUARE and self._error < 0.1)
 
     def prepare(self, centers: Array) -> _Block:
-        points, squares, safe = self._points(centers)
-        if safe:
-            points = np.multiply(points, -2, order="F" if points.shape[1] < 16 else "C")
-        return _Block(centers, points, squares, safe)
+        return _Block(centers, *self._points(centers))
 
     def _estimates(self, table: Array, squares: Array | float) -> Estimates:
         margin = 3 * self._error * squares + UNDERFLOW
@@ -108,7 +113,8 @@ class ProductGauge(Gauge):
     def estimate_from(self, x: Array, prepared: _Block, index: int) -> Estimates:
         if not prepared.safe:
             return super().estimate(x[index : index + 1], x)
-        table = prepared.points @ (prepared.points[index] * -0.5)
+        point = prepared.points[index]
+        table = point @ prepared.across if len(point) < 16 else prepared.points @ (point * -2)
         table += prepared.squares
         return self._estimates(table[None], float(prepared.squares[index]))
 
