@@ -113,8 +113,8 @@ class Scout:
         self._allowance = min(MOST_GUESSES, max(16, sample.x.shape[1]))
         self._chances = CHANCES
 
-    def floor(self, size: float) -> Rank:
-        """A floor that about `size` rows beat, and at least one."""
+    def floor(self, size: float, enough: float) -> Rank:
+        """A floor that about `size` rows beat, or `enough` if that is higher. Some row beats it."""
         centers = self._walk.centers
         gaps = np.minimum(self._probe_gaps, centers.nearest(self._probes.x, self._met)[1])
         self._probe_gaps, self._met = gaps, len(centers)
@@ -122,7 +122,8 @@ class Scout:
         expected = FILL * size * len(self._probes) / self._rows
         # A floor that is too high wastes a pass, so where probes are few it is set a few lower.
         place = int(expected + 2 + 4 / (1 + expected))
-        return Rank(float(gaps[-1 - place]) if place < len(gaps) else -np.inf)
+        floor = float(gaps[-1 - place]) if place < len(gaps) else -np.inf
+        return Rank(max(floor, min(enough, float(gaps[-1]))) if enough and len(gaps) else floor)
 
     def study(self, pool: Chunk) -> None:
         """See how far its picks brought a pool's rows down: to the size of a cluster, if any."""

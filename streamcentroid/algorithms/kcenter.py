@@ -6,7 +6,7 @@ farthest row beats that floor, it is the very pick that another pass would have 
 row is the classic schedule. A large pool is itself a small dataset, and is treated the same way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,6 +68,7 @@ class Plan:
 
     rows: int  # at most
     pool_rows: int  # 1 for the classic schedule
+    in_memory: bool
     compiled: bool = False
     boxed: bool = False  # pools and centers are held in trees of boxes
 
@@ -132,9 +133,9 @@ def kcenter(
         assert start
         walk.extend(start, np.array([np.inf]))
     if everything:
-        yield from _exhaust(walk, everything, None, BOTTOM)
+        yield from _exhaust(walk, plan, everything, None, BOTTOM)
         return walk.outcome(len(everything))
-    count = yield from _rounds(walk, plan.rows, plan.pool_rows, BOTTOM)
+    count = yield from _rounds(walk, plan, BOTTOM)
     return walk.outcome(count) if count else None
 
 
@@ -148,23 +149,31 @@ def _opening(walk: Traversal, rows: int, size: int, floor: Rank) -> list[Pass]:
     return [Farthest(walk, size, floor), Sample(sample, step=step)]
 
 
+def _bar(walk: Traversal, scout: Scout, plan: Plan, gained: int) -> Rank:
+    """A later pass's floor: the lower it is, the more centers each row must meet.
+
+    So near the end, the pool is twice what the last one's `gained` picks suggest. In memory, where
+    falling short costs little, the floor also stays above where the gaps seem set to end.
+    """
+    share = min(1, max(0.05, 2 * walk.wanted / gained))
+    enough = walk.last_gap() if plan.in_memory and gained >= 8 else 0.0
+    return scout.floor(plan.pool_rows * share, enough)
+
+
 def _rounds(
-    walk: Traversal, rows: int, size: int, floor: Rank, over: Resident | None = None
+    walk: Traversal, plan: Plan, floor: Rank, over: Resident | None = None
 ) -> Algorithm[int]:
     """Pick from the dataset, or `over`, while its farthest row beats `floor`. Counts its rows."""
     scout, check, pool, seen, gained = None, None, None, 0, 1
     while walk.wanted:
         yield walk.progress()
         if scout:
-            # The lower the floor, the more centers each row must meet. So near the end, keep only
-            # twice the share of the last pool that would give the picks that are left.
-            share = min(1, max(0.05, 2 * walk.wanted / gained))
-            bar = floor.higher(scout.floor(size * share))
+            bar = floor.higher(_bar(walk, scout, plan, gained))
             walk.centers.sharpen(bar.value)
             check = scout.guess(floor)
-            passes = [Farthest(walk, size, bar, spent=pool), *filter(None, [check])]
+            passes = [Farthest(walk, plan.pool_rows, bar, spent=pool), *filter(None, [check])]
         else:
-            passes = _opening(walk, rows, size, floor)
+            passes = _opening(walk, plan.rows, plan.pool_rows, floor)
         pool, *others = yield Sweep(passes, over)
         kept, met, before = pool.close(), len(walk.centers), len(walk.rows)
         seen = seen or kept.seen
@@ -173,7 +182,7 @@ def _rounds(
         elif others:
             scout = Scout(walk, others.pop().close().chunk, max(1, seen))
         if len(kept.chunk) and walk.wanted:
-            yield from _exhaust(walk, kept.chunk, to_memo(kept.values, met), kept.floor)
+            yield from _exhaust(walk, plan, kept.chunk, to_memo(kept.values, met), kept.floor)
         if kept.floor == floor:
             break  # the pool held every row that beats the floor
         gained = len(walk.rows) - before
@@ -185,12 +194,15 @@ def _rounds(
     return seen
 
 
-def _exhaust(walk: Traversal, pool: Chunk, memo: Array | None, floor: Rank) -> Algorithm[None]:
+def _exhaust(
+    walk: Traversal, plan: Plan, pool: Chunk, memo: Array | None, floor: Rank
+) -> Algorithm[None]:
     """Pick from rows in memory while the farthest of them beats `floor`."""
     # A tree over part of the rows is soon spent. It pays if it will give many picks for its size.
     is_tree = walk.centers.boxed and (memo is None or len(pool) < TREE_ROWS * len(walk.centers))
     if not is_tree and not is_flat(len(pool), pool.x.shape[1], walk.wanted):
-        yield from _rounds(walk, len(pool), inner_rows(*pool.x.shape), floor, Resident(pool, memo))
+        inner = replace(plan, rows=len(pool), pool_rows=inner_rows(*pool.x.shape), in_memory=True)
+        yield from _rounds(walk, inner, floor, Resident(pool, memo))
         return
     pool = pool.in_order()
     holder = walk.hold(pool)

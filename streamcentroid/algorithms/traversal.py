@@ -1,5 +1,6 @@
 """The state of Gonzalez's traversal: the picks so far, and when to stop."""
 
+import math
 import struct
 from bisect import bisect_right
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from streamcentroid.metrics.centers import Centers, Holder
 from streamcentroid.passes.protocol import Progress, State
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
+
+CAUTION = 1.2  # gaps may go on to fall this many times as steeply
 
 
 def largest_key(metric: Metric, radius: float) -> float:
@@ -52,6 +55,16 @@ class Traversal:
 
     def picked(self) -> Array:
         return np.sort(np.array(self.rows, np.int64))
+
+    def last_gap(self) -> float:
+        """A low guess at the witness's gap, or 0. Gaps fall about as a power of the centers."""
+        half, count = len(self.gaps) // 2, len(self.centers)
+        if half < 8 or not self.gaps[-1]:
+            return 0.0
+        fall = math.log(self.gaps[-1]) - math.log(self.gaps[-half])
+        power = CAUTION * fall / math.log(count / (count - half + 1))
+        by_count = self.gaps[-1] * (1.05 + self.wanted / count) ** power
+        return max(by_count, self.goal.close_enough * 1.2**power)
 
     def hold(self, pool: Chunk) -> Holder:
         """Rows in order, ready to be taken farthest first."""

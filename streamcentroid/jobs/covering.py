@@ -128,12 +128,13 @@ def _pick(job: Job, request: KCenterRequest, data: Any) -> KCenterResult:
     ) -> Algorithm[State | None]:
         size = int(job.sizes[group]) if rows is None else len(rows)
         centers, own = inherited.get(group, _NONE), known
-        pool = pools.rows(size, room, rows is not None or job.source.is_array, len(centers))
+        in_memory = rows is not None or job.source.is_array
+        pool = pools.rows(size, room, in_memory, len(centers))
         if rows is not None:
             own = kcenter.Known(rows[:1], rows.x, rows if size <= pool else None)
         elif request.classic or (goal.k == 1 and not len(centers)):  # a pass finds the witness
             pool = 1
-        plan = kcenter.Plan(size, pool, compiled, boxed)
+        plan = kcenter.Plan(size, pool, in_memory, compiled, boxed)
         return kcenter.kcenter(metric, goal, plan, own, centers, state)
 
     wave = least if request.classic else least + pools.working
