@@ -89,20 +89,16 @@ def kills(store: Store) -> None:
         inputs.write(map(inputs.table, np.array_split(inputs.embeddings(240_000, 96), 6)), folder)
         for k in (50, 200):
             sc.kcenter(folder, k, output=work / f"{k}.parquet")
-        for name, job, other in (
-            ("k.parquet", f"kcenter {folder} --memory 256MiB -k 300", "-k 9"),
-            ("c.arrow", f"centroid {folder} --schedule classic -m 4", "-m 1"),
-            (
-                "assigned",
-                f"assign {folder} --centers {work}/200.parquet",
-                f"--centers {work}/50.parquet",
-            ),
-            ("p.png", f"plot {work}/200.parquet", f"{folder}/part-00000.parquet"),
+        for name, job, own, other in (
+            ("k.parquet", f"kcenter {folder} --memory 256MiB", "-k 300", "-k 9"),
+            ("c.arrow", f"centroid {folder} --schedule classic", "-m 4", "-m 1"),
+            ("assigned", f"assign {folder} --centers", f"{work}/200.parquet", f"{work}/50.parquet"),
+            ("p.png", f"plot {work}/200.parquet", "", f"{folder}/part-00000.parquet"),
         ):
             output, saved = work / name, work / "saved"
-            words, file = [*job.split(), "-o", output], output
+            words = [*job.split(), *own.split(), "-o", output]
             whole, new = command(*words, runs=1), _contents(output)
-            command(*words, *other.split(), runs=1)
+            command(*job.split(), *other.split(), "-o", output, runs=1)
             file = output / "assignments.parquet" if output.is_dir() else output
             saved.write_bytes(file.read_bytes())
             old, left, same, repeated = _contents(output), [], 0, 0

@@ -38,7 +38,7 @@ INCONSISTENT = (
 SAMPLE = 8192
 OPENING = 1 << 12  # the rows farthest from a lone center yield few picks, however many are kept
 NARROWING = 24  # from a pool in memory to the next pool within it
-TREE_ROWS = 200  # for each center
+TREE_ROWS = 200  # for each center, the most in a tree over part of the rows
 PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
 
 
@@ -101,6 +101,13 @@ class Farthest(Best):
         return shortlist(chunk, at, values, self.size, floor)
 
 
+class Resumed(Farthest):
+    """With no sample yet to foresee its floor, it still keeps as many rows as a later pass does."""
+
+    def begin(self, hint: Any = None) -> Pool:
+        return super().begin(hint).brimful()
+
+
 class Known(NamedTuple):
     """What is known of the rows without a pass."""
 
@@ -139,14 +146,16 @@ def kcenter(
     return walk.outcome(count) if count else None
 
 
-def _opening(walk: Traversal, rows: int, size: int, floor: Rank) -> list[Pass]:
+def _opening(walk: Traversal, plan: Plan, floor: Rank) -> list[Pass]:
     """A first pass: the pool, and beside it a sample that is a small part of pool and rows."""
+    rows, size = plan.rows, plan.pool_rows
     if size < 16:
         return [Farthest(walk, size, floor)]
     sample = min(SAMPLE, max(size // 32, min(size // 4, 1024)), rows // 16 + 1)
     step = min(13, rows // sample // 8 | 1)  # odd, as data often repeats with an even period
+    kind = Resumed if len(walk.rows) > 1 and not plan.in_memory else Farthest
     size = size if len(walk.centers) > 1 else min(size, OPENING)
-    return [Farthest(walk, size, floor), Sample(sample, step=step)]
+    return [kind(walk, size, floor), Sample(sample, step=step)]
 
 
 def _bar(walk: Traversal, scout: Scout, plan: Plan, gained: int) -> Rank:
@@ -173,7 +182,7 @@ def _rounds(
             check = scout.guess(floor)
             passes = [Farthest(walk, plan.pool_rows, bar, spent=pool), *filter(None, [check])]
         else:
-            passes = _opening(walk, plan.rows, plan.pool_rows, floor)
+            passes = _opening(walk, plan, floor)
         pool, *others = yield Sweep(passes, over)
         kept, met, before = pool.close(), len(walk.centers), len(walk.rows)
         seen = seen or kept.seen

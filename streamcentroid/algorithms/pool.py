@@ -74,6 +74,11 @@ class Pool:
         self._used = 0
         self._free = np.empty(0, np.int64)
 
+    def brimful(self) -> "Pool":
+        """Keep nearly every slot in use, at the price of raising the floor more often."""
+        self.size += self.size // 5
+        return self
+
     def add(self, offer: Offer) -> "Pool":
         self.seen += offer.seen
         self.floor = self.floor.higher(offer.floor)

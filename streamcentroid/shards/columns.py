@@ -61,11 +61,7 @@ def choose(schema: pa.Schema, asked: Sequence[str], bits: bool, shard: str) -> t
     names: list[str] = []
     present = schema.names
     for pattern in asked:
-        matches = (
-            []
-            if pattern in present
-            else [n for n in _data(present) if fnmatch.fnmatchcase(n, pattern)]
-        )
+        matches = [] if pattern in present else fnmatch.filter(_data(present), pattern)
         names += matches or [pattern]
     require(names, present, shard)
     if len(set(names)) < len(names):

@@ -72,10 +72,10 @@ def streaming_bytes(file: pa.NativeFile, start: int, size: int, codec: str, requ
         return 0
     flags, code = read_exactly(file, start + 12, 2).to_pybytes()
     if codec == "lz4":
-        window = 3 << 8 + 2 * (code >> 4 & 7)  # a few blocks
+        window = 3 * 4 ** (4 + (code >> 4 & 7))  # a few blocks
     else:
         is_one_segment = flags & 0x20
-        window = full if is_one_segment else 8 + (code & 7) << 7 + (code >> 3)
+        window = full if is_one_segment else (8 + code % 8) * 2 ** (7 + code // 8)
     return min(full, window) + min(size, request) + DECOMPRESSOR
 
 
