@@ -1,6 +1,7 @@
 """--group-by and --where."""
 
 import datetime
+import re
 from dataclasses import replace
 from decimal import Decimal
 
@@ -176,7 +177,8 @@ def test_where(tmp_path, where, rows):
     "where", ["n <> 2", "n = 1 or n = 2", "the name = a AND n = 2", "= 2", "n >"]
 )
 def test_a_condition_that_could_be_misread_is_refused(where):
-    with pytest.raises(sc.UsageError, match=r"COLUMN OP VALUE|For AND, repeat"):
+    says = "For AND, repeat" if re.search(" (or|AND) ", where) else "COLUMN OP VALUE"
+    with pytest.raises(sc.UsageError, match=says):
         sc.stats(WHERE, where=where)
 
 

@@ -29,7 +29,7 @@ class Selector(Protocol):
     conditions: tuple[Any, ...]
 
     def columns(self, schema: pa.Schema, shard: str) -> tuple[tuple[str, ...], list[str]]:
-        """The vector columns, and any others that passes will read."""
+        """The vector columns, and any others that passes will read, each once."""
 
     def rows(self, batch: pa.RecordBatch) -> Array | None:
         """A mask of the wanted rows, or None for all."""

@@ -168,7 +168,7 @@ def _usual_length(spans: Sequence[Span], column: str, select: Selector) -> int:
     def lengths() -> Iterator[int]:
         for span in spans:
             others = select.columns(span.schema, str(span.name))[1]
-            if select.conditions and is_unwanted(span, list(dict.fromkeys(others)), select.rows):
+            if select.conditions and is_unwanted(span, others, select.rows):
                 continue
             size = max(1, min(4096 if others else 64, (1 << 20) // max(1, span.parts[0].size)))
             for _, batch in span.batches(list(dict.fromkeys([column, *others])), size):

@@ -140,7 +140,7 @@ class _Selection:
         chosen = naming.choose(schema, asked, self.bits, shard)
         others = [*(name for each in self.conditions for name in each.columns(schema)), *self.extra]
         naming.require(others, schema.names, shard)
-        return chosen, others
+        return chosen, list(dict.fromkeys(others))
 
     def rows(self, batch: pa.RecordBatch) -> Array | None:
         return selected(self.conditions, batch)
@@ -178,7 +178,7 @@ def open_source(
         domain,
         skip_invalid,
         conditions,
-        tuple(dict.fromkeys(select.columns(schema, first)[1])),
+        tuple(select.columns(schema, first)[1]),
         key=None if group_by is None else shared_field(listing, group_by, comparable=True),
         carry=pa.schema([shared_field(listing, name) for name in keep]) if keep else None,
     )
