@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import re
-import shlex
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -26,6 +25,13 @@ _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ
 print(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
+
+
+def measured(*words):
+    """Run a command in a process of its own, and give its peak memory too."""
+    command = [sys.executable, "-S", "-c", PEAK, sys.executable, "-m", "streamcentroid", *words]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    return done, int(done.stdout.split()[-1])
 
 
 @cache
@@ -172,17 +178,9 @@ class Checks:
         plain.shards(rows(rng, 60_000, 256), tmp_path / "in", 4, use_dictionary=False)
         plain.write(rows(rng, 30, 256), tmp_path / "CENTERS")
         asked = re.search(r"--memory (\d+)MiB", run(*self.words(), "--memory", "50MiB", status=3))
-        command = [
-            sys.executable,
-            "-m",
-            "streamcentroid",
-            *self.words(),
-            "--json",
-            *shlex.split(asked[0]),
-        ]
-        done = subprocess.run([sys.executable, "-S", "-c", PEAK, *command], capture_output=True)
+        done, peak = measured(*self.words(), "--json", *asked[0].split())
         assert done.returncode == 0, done.stderr
-        assert int(done.stdout.split()[-1]) <= int(asked[1]) << 20
+        assert peak <= int(asked[1]) << 20
 
 
 def assert_close(found, expected):

@@ -1,4 +1,4 @@
-"""The command line: a thin skin over `streamcentroid.api`."""
+"""The command line: a thin skin over the functions in `streamcentroid.verbs`."""
 
 import gc
 import os

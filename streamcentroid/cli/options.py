@@ -31,10 +31,8 @@ class WithCenters(click.Command):
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         """A shell's glob after --from or --centers would put all but one file among the inputs."""
         for flag, value, stray in zip(words, words[1:], words[2:]):
-            if flag in ("--from", "--centers", "--against") and "-" not in (
-                words[0][:1],
-                stray[:1],
-            ):
+            is_stray = not words[0].startswith("-") and not stray.startswith("-")
+            if flag in ("--from", "--centers", "--against") and is_stray:
                 raise click.UsageError(
                     f"{flag} takes one path, and {printable(value)} is followed by another. Give a "
                     "folder or a pattern in quotes, and keep the inputs together.",

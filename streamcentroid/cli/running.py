@@ -31,10 +31,9 @@ def _summary(verb: str, result: Any, arguments: dict[str, Any]) -> str:
     from streamcentroid.shards.stores import Location
 
     lines = [*heading(result), *verb_class(verb, result.arguments).summary(result)]
-    is_unchanged = arguments.get("skip_unchanged") and not result.passes
-    for path in (
-        () if is_unchanged else filter(None, map(arguments.get, ("output", "dataset", "rest")))
-    ):
+    if arguments.get("skip_unchanged") and not result.passes:
+        return "\n".join(lines)
+    for path in filter(None, map(arguments.get, ("output", "dataset", "rest"))):
         place = Location.parse(path)
         lines.append(f"Wrote {printable(place if place.is_remote else path)}")
     return "\n".join(lines)

@@ -109,7 +109,8 @@ def one_of(name: str, value: Any, *choices: str) -> str:
 
 
 def names(name: str, value: Any) -> tuple[str, ...]:
-    found = () if value is None else (value,) if isinstance(value, str | int) else tuple(value)
+    is_many = isinstance(value, Iterable) and not isinstance(value, str)
+    found = () if value is None else tuple(value) if is_many else (value,)
     if not all(isinstance(item, str) for item in found):
         raise UsageError(f"{name} takes column names as text. Got {brief(value)}.")
     return found

@@ -11,6 +11,7 @@ from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import Haversine
 from streamcentroid.metrics.centers import Vectors
 from streamcentroid.passes.scratch import DiskVectors
+from streamcentroid.results.format_1 import is_format_1
 from streamcentroid.results.types import TableResult
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import positions_by_value
@@ -27,6 +28,11 @@ class InputCenters:
     def default(self, name: str) -> Any:
         """An argument of the run that made these centers."""
         return None if self.result is None else self.result.arguments.get(name)
+
+    @property
+    def bit_form(self) -> str | None:
+        """Format 1 read every integer as a word, whatever it held, so it has no form to hand on."""
+        return None if self.result is None or is_format_1(self.result) else self.default("bits")
 
     @property
     def own_columns(self) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Checking a result group by group. Groups are matched by the text of their keys."""
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,8 +10,10 @@ from streamcentroid.algorithms.checks.claims import Verdict, check_absent, diffe
 from streamcentroid.jobs.job import Job
 from streamcentroid.passes.groups import Group
 from streamcentroid.passes.protocol import Algorithm
-from streamcentroid.results.types import Result, TableResult, key_values, plain_key
+from streamcentroid.results import format_1
+from streamcentroid.results.types import Result, key_values, plain_key
 
+GroupCheck = Callable[[Group, int], Algorithm[Verdict | None]]
 NO_CLAIMS = ("passes", "seconds", "passed_over", "groups", "key")
 
 
@@ -32,23 +33,15 @@ def by_key(result: Result) -> dict[str, int]:
     return {"": 0} if groups is None else {_named(g["key"]): i for i, g in enumerate(groups)}
 
 
-def _as_claimed(key: str, result: Result, places: dict[str, int]) -> str:
-    """Format 1 made a number of a folder key such as `01`."""
-    is_old = isinstance(result, TableResult) and result.origin.record.get("format") == 1
-    return re.sub(r'^"0*(\d+)"$', r"\1", key) if is_old and key not in places else key
-
-
 def about(key: str, failure: str) -> str:
     return f"group {key}: {failure}" if key else failure
 
 
-def check_groups(
-    job: Job, result: Result, check: Callable[[Group, int], Algorithm[Verdict | None]]
-) -> Iterator[str]:
+def check_groups(job: Job, result: Result, check: GroupCheck) -> Iterator[str]:
     """Run `check` on each group of the input, with that group's place in `claims_of`."""
     places = by_key(result)
     keys = [""] if job.input.keys is None else list(map(_named, key_values(job.input.keys)))
-    keys = [_as_claimed(key, result, places) for key in keys]
+    keys = [format_1.group_key(result, key, places) for key in keys]
     if len(places) < len(claims_of(result)):
         yield "a group is reported twice"
 
@@ -77,7 +70,7 @@ def _agrees(claimed: Any, found: Any, scale: float) -> bool:
 def differences(result: Result, again: Result, scale: float) -> Iterator[str]:
     """The verb's own fields that are not as in a result that was made again."""
     then = by_key(result)
-    now = {_as_claimed(key, result, then): place for key, place in by_key(again).items()}
+    now = {format_1.group_key(result, key, then): place for key, place in by_key(again).items()}
     claimed, found = claims_of(result), claims_of(again)
     if then.keys() != now.keys() or len(claimed) != len(found):
         yield "the groups are not as reported"

@@ -9,7 +9,8 @@ DELTA = 80 * MIB
 DASK = 96 * MIB
 ARROW_KERNELS = 16 * MIB  # pyarrow.compute
 PER_GROUP = 2400  # its outcome and its part of the report, as Python objects
-KEY_COPIES = 6  # as groups are counted, reported and written
+PER_CLUSTER = 600  # its part of the report
+KEY_COPIES = 10  # as groups are counted, reported and written, where bytes take two digits each
 WORKING = 20 * MIB  # a thread's blocks of rows and tables of distances
 
 

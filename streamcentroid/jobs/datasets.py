@@ -1,13 +1,13 @@
 """--dataset and --rest: the chosen rows, and the other usable ones, as folders of Parquet."""
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
+from typing import Any
 
 from streamcentroid.errors import UsageError, writing
+from streamcentroid.jobs.arguments import PathLike
 from streamcentroid.jobs.dataset_folders import DatasetFolder, LocalFolder, StoreFolder
 from streamcentroid.jobs.lock import digest
 from streamcentroid.jobs.output import destination, probe, resolved
@@ -20,7 +20,6 @@ from streamcentroid.shards.source import Source
 from streamcentroid.shards.splitting import split
 from streamcentroid.shards.stores import Location
 
-PathLike: TypeAlias = str | os.PathLike[str]
 UPLOADING = 48 << 20  # the parts of a shard on their way to a store
 
 
@@ -46,19 +45,22 @@ class Datasets:
             raise UsageError("--dataset and --rest overlap. Give each a folder of its own.")
         self._folders: list[DatasetFolder] = []
         self._found: dict[str, dict[str, str | None]] = {}
-        self.exist = True
+        self._exist = True
         for flag, place in places.items():
             if place.is_remote and "/" not in place.path:
                 raise UsageError(f"{place} is a whole bucket. Give {flag} a folder in it.")
             folder = (StoreFolder if place.is_remote else LocalFolder)(place, flag)
             stack.callback(folder.lock.release, True)
             found = self._found[flag] = folder.inspect()
-            self.exist &= bool(found) and list(found) == shard_names(len(found))
+            self._exist &= bool(found) and list(found) == shard_names(len(found))
             self._folders.append(folder)
+
+    def __bool__(self) -> bool:
+        return bool(self._folders)
 
     def are_from(self, record: Mapping[str, Any]) -> bool:
         """Whether the folders were found complete, and written by the job with this record."""
-        return self.exist and all(
+        return self._exist and all(
             set(found.values()) == {_origin(flag, record)} for flag, found in self._found.items()
         )
 
@@ -85,8 +87,6 @@ class Datasets:
 
     def least_bytes(self, source: Source) -> int:
         """The least memory for `write`. Refuses now whatever would keep it from writing."""
-        if not self._folders:
-            return 0
         rows = Rows(source.listing)
         dataset_schema(source.listing, rows)
         for folder in self._folders:
@@ -109,8 +109,6 @@ class Datasets:
         record: Mapping[str, Any] | None = None,
     ) -> None:
         """`listed` are ascending, distinct row numbers: the chosen rows, or else the rest."""
-        if not self._folders:
-            return
         rows = Rows(source.listing)
         schema = dataset_schema(source.listing, rows)
         memory -= self._writer_bytes(source, rows)

@@ -11,6 +11,7 @@ import pyarrow.fs as pafs
 
 from streamcentroid.errors import InputError, TryAgainError, UsageError, writing
 from streamcentroid.jobs.lock import digest, lock_output
+from streamcentroid.results import pictures
 from streamcentroid.results.files import ASSIGNMENTS, peek
 from streamcentroid.results.types import TableResult
 from streamcentroid.shards import records
@@ -20,7 +21,6 @@ from streamcentroid.shards.listing import Listing
 from streamcentroid.shards.shard import opened
 from streamcentroid.shards.stores import Location
 
-PICTURE_SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 LARGEST_MOVE = 5 * 10**9  # S3 copies no larger object in one request
 
 
@@ -65,7 +65,7 @@ def _is_replaceable(location: Location) -> bool:
     """Whether a file is empty, an unedited result, or a picture where a picture is to go."""
     with suppress(InputError), opened(location) as file:
         if (kind := sniff(file)) is None:
-            return not file.size() or location.name.lower().endswith(PICTURE_SUFFIXES)
+            return not file.size() or location.name.lower().endswith(pictures.SUFFIXES)
         reader = kind(file, location.is_remote)
         if record := records.read_record(reader.schema):
             rows = sum(part.rows for part in reader.parts(()))

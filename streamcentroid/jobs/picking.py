@@ -42,8 +42,7 @@ class PickingVerb(StoredVerb[P]):
     adds_to_centers: ClassVar[bool] = False  # whether it has --from
 
     def arguments(self) -> dict[str, Any]:
-        more = {"metric": self.metric.name, "from": bool(self.centers)}
-        return super().arguments() | (more if self.adds_to_centers else {})
+        return super().arguments() | ({"from": bool(self.centers)} if self.adds_to_centers else {})
 
     def whole_rows(self, opened: Input) -> Rows:
         if not (self.centers and opened.centers):

@@ -1,35 +1,27 @@
 """What every verb goes through: lock, list, plan, resume, run and write."""
 
-import json
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
-from streamcentroid.errors import writing
 from streamcentroid.jobs import display, planner
 from streamcentroid.jobs.arguments import Options, parse_size
-from streamcentroid.jobs.datasets import Datasets
 from streamcentroid.jobs.job import Job
-from streamcentroid.jobs.lock import CHECKPOINT, LockedFolder, digest
+from streamcentroid.jobs.lock import CHECKPOINT, digest
 from streamcentroid.jobs.opening import Input, open_input
-from streamcentroid.jobs.output import Output
+from streamcentroid.jobs.places import Places
 from streamcentroid.jobs.verb import R, StoredVerb, Verb
 from streamcentroid.metrics.catalog import UserMetric
 from streamcentroid.passes import checkpoint
 from streamcentroid.passes.allocator import release_memory
-from streamcentroid.passes.scheduler import TRAVELLING_ROWS, Resources, Scheduler
+from streamcentroid.passes.scheduler import TRAVELLING_ROWS, Observer, Resources, Scheduler
 from streamcentroid.results import files, picks, summaries
-from streamcentroid.results.records import is_same_job
-from streamcentroid.results.types import TableResult
-from streamcentroid.shards.columns import require
+from streamcentroid.results.records import Record, job_text
+from streamcentroid.results.types import Result, TableResult
 from streamcentroid.shards.rows import Rows
-from streamcentroid.shards.stores import Location
 from streamcentroid.threads import cores
 from streamcentroid.version import __version__
 
@@ -39,116 +31,84 @@ COMMAND_LOADING_SECONDS, LIBRARY_LOADING_SECONDS = 0.5, 0.02
 
 
 def run(verb: Verb[R], data: Any, options: Options) -> R:
-    began, finished = time.perf_counter(), False
+    began = time.perf_counter()
     with ExitStack() as stack:
+        places = Places(verb, options, stack)
+        observer = display.observer(options.quiet, verb.figure)
+        stack.callback(observer.close)
+        opened = open_input(data, options, verb.metric, verb.centers, verb.carried())
+        record: Record = {"version": __version__, "command": verb.name, **opened.describe()}
+        record["arguments"] = verb.arguments() | record["arguments"]
+        opened.source.require_columns(options.show)
+        verb.admit(opened, record)
+        places.spare(opened)
+        places.use_work_dir(record)
 
-        def hold(folder: LockedFolder) -> Path:
-            stack.callback(lambda: folder.release(finished))
-            return folder.path
-
-        result = _run(verb, data, options, stack, hold, began)
-        finished = True
+        result: Result
+        may_skip = options.skip_unchanged and _is_repeatable(verb, opened)
+        if may_skip and isinstance(verb, StoredVerb) and (stored := places.up_to_date(record)):
+            observer.say("The output is up to date.")
+            result = verb.result(files.whole_report(stored) | {"passes": 0}, stored.origin)
+            _show(verb, result, opened, parse_size(options.memory) // 4, places.folder)
+        else:
+            job = _planned(verb, opened.grouped(), record, places, observer, stack)
+            result = verb.run(job)
+            job.scheduler.close()
+            if isinstance(result, TableResult):
+                _note_origin(verb, result, data, job)
+                _write(verb, result, job, places, began)
     result.seconds = round(time.perf_counter() - began, 4)
-    return result
+    return cast(R, result)
 
 
-def _run(
+def _is_repeatable(verb: Verb[Any], opened: Input) -> bool:
+    """Whether the record says all that decides the result."""
+    is_stored = all(source.listing.inputs for source in opened.sources)
+    return is_stored and verb.resumes and not isinstance(verb.metric, UserMetric)
+
+
+def _planned(
     verb: Verb[Any],
-    data: Any,
-    options: Options,
+    opened: Input,
+    record: Record,
+    places: Places,
+    observer: Observer,
     stack: ExitStack,
-    hold: Callable[[LockedFolder], Path],
-    began: float,
-) -> Any:
-    datasets = Datasets(options.dataset, options.rest, stack)
-    datasets.keep_out(options.output, "-o")
-    datasets.keep_out(options.work_dir, "--work-dir")
-    output = folder = None
-    if options.output is not None:
-        place = Location.parse(options.output)
-        if isinstance(verb, StoredVerb) and not verb.writes_folder:
-            files.require_suffix(place)
-        output = Output(place, verb.writes_folder, options.overwrite)
-        folder = hold(output.folder)
-    observer = display.observer(options.quiet, verb.figure)
-    stack.callback(observer.close)
-
-    opened = open_input(data, options, verb.metric, verb.centers, verb.carried())
-    record: dict[str, Any] = {"version": __version__, "command": verb.name} | opened.describe()
-    record["arguments"] = verb.arguments() | record["arguments"]
-    for shard, schema in opened.source.listing.schemas.items() if options.show else ():
-        require([options.show or ""], schema.names, shard)
-    grows = _spare_inputs(verb, opened, output, datasets)
-    if options.work_dir is not None:
-        folder = hold(_work_folder(options.work_dir, record, output))
-    is_repeatable = all(source.listing.inputs for source in opened.sources)
-    is_repeatable &= verb.resumes and not isinstance(verb.metric, UserMetric)
-
-    stored = output.stored() if output and options.skip_unchanged and is_repeatable else None
-    then = stored.origin.record if stored else {}
-    if stored and is_same_job(then, record, grows) and datasets.are_from(then):
-        assert isinstance(verb, StoredVerb)
-        observer.say("The output is up to date.")
-        result = verb.result(files.whole_report(stored) | {"passes": 0}, stored.origin)
-        _show(verb, result, opened, parse_size(options.memory) // 4, folder)
-        return result
-
-    opened = opened.grouped()
-    submit, means = _connect(opened, stack)
-    load = opened.load()
+) -> Job:
+    """Share out the memory, and take up the checkpoint if there is one."""
+    (submit, means), load, folder = _connect(opened, stack), opened.load(), places.folder
     needs = verb.needs(opened, planner.spare(load, means))
-    if options.dataset is not None or options.rest is not None:
-        needs = needs.then("writing the dataset", datasets.least_bytes(opened.source))
-    plan = planner.plan(needs, load, means)
-    saved = (folder / CHECKPOINT, digest(json.dumps(record))) if folder and is_repeatable else None
+    if places.datasets:
+        needs = needs.then("writing the dataset", places.datasets.least_bytes(opened.source))
+    plan, save, saved = planner.plan(needs, load, means), None, None
+    if folder and _is_repeatable(verb, opened):
+        file = folder / CHECKPOINT, digest(job_text(record))
+        save, saved = partial(checkpoint.save, *file), checkpoint.load(*file)
     resources = Resources(plan.threads, plan.memo_in_memory, folder, submit, plan.in_flight)
-    scheduler = Scheduler(
-        opened.source, resources, observer, saved and partial(checkpoint.save, *saved)
-    )
+    scheduler = Scheduler(opened.source, resources, observer, save)
     stack.callback(scheduler.close)
-    state = scheduler.resume(saved and checkpoint.load(*saved))
-    result = verb.run(Job(opened, plan, record, scheduler, folder, output, state))
-    scheduler.close()
-
-    if isinstance(result, TableResult):
-        origin = result.origin
-        origin.data = None if record["inputs"] else data
-        origin.centers = verb.centers.data if verb.centers and not is_repeatable else None
-        _show(verb, result, opened, plan.writing, folder)
-        # The result comes last, so that one which is up to date vouches for the datasets.
-        if options.dataset is not None or options.rest is not None:
-            release_memory()
-            rows, are_chosen = verb.chosen_rows(result)
-            datasets.write(opened.source, rows, are_chosen, plan.writing, plan.threads, record)
-        if output:
-            release_memory()
-            result.seconds = round(time.perf_counter() - began, 4)
-            output.publish(partial(files.write, result))
-            result.origin.path, result.origin.tables = files.rows_at(output.file)
-    return result
+    return Job(opened, plan, record, scheduler, folder, places.output, scheduler.resume(saved))
 
 
-def _spare_inputs(
-    verb: Verb[Any], opened: Input, output: Output | None, datasets: Datasets
-) -> bool:
-    """Refuse to replace what the job reads. Returns whether it adds to its own earlier result."""
-    keeps_centers = isinstance(verb, StoredVerb) and verb.gives_centers
-    grows = bool(keeps_centers and verb.centers and verb.centers.result is not None)
-    for source in opened.sources:
-        datasets.spare(source.listing)
-        if output and not (grows and source is opened.centers):
-            output.spare(source.listing)
-    return bool(grows and output and opened.centers and output.is_one_of(opened.centers.listing))
+def _note_origin(verb: Verb[Any], result: TableResult, data: Any, job: Job) -> None:
+    """Keep what `verify`, `plot` and the summary will want, and the record cannot tell them."""
+    result.origin.data = None if job.record["inputs"] else data
+    if verb.centers and not _is_repeatable(verb, job.input):
+        result.origin.centers = verb.centers.data
+    _show(verb, result, job.input, job.plan.writing, job.folder)
 
 
-def _work_folder(work_dir: Any, record: dict[str, Any], output: Output | None) -> LockedFolder:
-    parent = Location.parse(work_dir)
-    known_by = [record["command"], record["arguments"], record["inputs"] or os.getpid()]
-    name = digest(str(output.location) if output else json.dumps(known_by))
-    with writing(parent):
-        os.makedirs(parent.path, exist_ok=True)
-        path = Path(parent.path, f".streamcentroid-{name}")
-        return LockedFolder(path, f"This job's folder in {parent}")
+def _write(verb: Verb[Any], result: TableResult, job: Job, places: Places, began: float) -> None:
+    """The result comes last, so that one which is up to date vouches for the datasets."""
+    if places.datasets:
+        release_memory()
+        (rows, are_chosen), means = verb.chosen_rows(result), (job.plan.writing, job.plan.threads)
+        places.datasets.write(job.input.source, rows, are_chosen, *means, job.record)
+    if output := places.output:
+        release_memory()
+        result.seconds = round(time.perf_counter() - began, 4)
+        output.publish(partial(files.write, result))
+        result.origin.path, result.origin.tables = files.rows_at(output.file)
 
 
 def _connect(opened: Input, stack: ExitStack) -> tuple[Callable[..., Any] | None, planner.Means]:
@@ -178,8 +138,8 @@ def _show(
     verb: Verb[Any], result: TableResult, opened: Input, memory: int, folder: Path | None
 ) -> None:
     """Fetch the --show column for the rows that the summary names."""
-    if (column := opened.options.show) is not None and len(rows := verb.shown_rows(result)):
-        whole = Rows(opened.source.listing)
-        fetched = picks.fetch(whole, np.array(rows), memory, 1, folder, [column])
-        texts = (summaries.text(v) for each in fetched for v in each.table[column].to_pylist())
-        result.origin.show, result.origin.shown = column, dict(zip(map(int, rows), texts))
+    if (column := opened.options.show) is not None:
+        rows = list(map(int, verb.shown_rows(result)))
+        values = picks.values_at(Rows(opened.source.listing), rows, column, memory, 1, folder)
+        if shown := dict(zip(rows, map(summaries.text, values))):
+            result.origin.show, result.origin.shown = column, shown

@@ -1,6 +1,6 @@
 """Checks the rows of a result of picks against the input, and gives their vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from streamcentroid.jobs.checking import claims_of
 from streamcentroid.jobs.job import Job
-from streamcentroid.results.compare import column_of, in_step, numbers_in, same_keys, same_values
+from streamcentroid.results import format_1
+from streamcentroid.results.compare import column_of, in_step, numbers_in, same_column, wrong_column
 from streamcentroid.results.picks import fetch
 from streamcentroid.results.types import TableResult
 from streamcentroid.shards.arrays import nulls
@@ -48,19 +49,24 @@ def _is_usable(job: Job, x: Array) -> bool:
     return bool(np.isfinite(x).all()) and not any(fault.rows.any() for fault in faults)
 
 
+def _are_rows(job: Job, rows: Array) -> bool:
+    return bool(((rows >= 0) & (rows < job.input.rows)).all())
+
+
+def _fetched(job: Job, rows: Array, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+    whole, plan = Rows(job.input.source.listing), job.plan
+    found = fetch(whole, rows, plan.room // 2, plan.threads, job.folder, columns)
+    return (each.table for each in found)
+
+
 def vectors_at(job: Job, rows: Array) -> Chunk | None:
     """These rows of the input, unless one is missing or has no sound vector."""
     layout = job.input.layout
-    if len(rows) and not 0 <= rows.min() <= rows.max() < job.input.rows:
+    if not _are_rows(job, rows):
         return None
     blocks = [np.empty((0, layout.width), layout.dtype)]
-    whole, plan = Rows(job.input.source.listing), job.plan
-    for each in (
-        fetch(whole, rows, plan.room // 2, plan.threads, job.folder, layout.columns)
-        if len(rows)
-        else ()
-    ):
-        if (x := _values(each.table, layout)) is None:
+    for table in _fetched(job, rows, layout.columns) if len(rows) else ():
+        if (x := _values(table, layout)) is None:
             return None
         blocks.append(layout.pack(x))
     x = np.concatenate(blocks)
@@ -77,8 +83,7 @@ def _wrong_columns(
             if is_same and not is_null:
                 yield name
             continue
-        same = same_keys if name in keys else same_values
-        if not same(column_of(stored, name), column_of(fetched, name)):
+        if not same_column(name, stored, fetched, keys):
             yield name
 
 
@@ -121,16 +126,13 @@ def stored_picks(job: Job, result: TableResult, figure: str, is_same_listing: bo
     is_whole &= names.keys() == {"pick", "row", "source_file", "source_row", figure}
     if not is_whole or not np.array_equal(rows, result.fields()["picks"]):
         return found._replace(failures=[MISMATCH])
-    if len(rows) and not 0 <= rows.min() <= rows.max() < job.input.rows:
+    if not _are_rows(job, rows):
         return found._replace(failures=["a pick is past the rows of the input"])
     wrong, done = list(_wrong_inherited(job, result, figure)), 0
-    whole, plan = Rows(job.input.source.listing), job.plan
-    fetched = (each.table for each in fetch(whole, rows, plan.room // 2, plan.threads, job.folder))
     unrounded = layout if layout.bits else replace(layout, stored=np.dtype(np.float64))
     own = {*names.values(), *layout.columns}
-    shards = job.input.source.listing.shards if result.origin.record.get("format") == 1 else []
-    keys = {name for shard in shards for name in shard.keys}
-    for stored, fresh in in_step(result.origin.tables(), fetched, result.inherited):
+    keys = format_1.folder_keys(result, job.input.source.listing)
+    for stored, fresh in in_step(result.origin.tables(), _fetched(job, rows), result.inherited):
         place, done = slice(done, done + len(stored)), done + len(stored)
         if (numbers_in(stored, names["row"]) != rows[place]).any():
             return found._replace(failures=[MISMATCH])
@@ -143,5 +145,5 @@ def stored_picks(job: Job, result: TableResult, figure: str, is_same_listing: bo
         wrong += _wrong_columns(stored, fresh, own, keys, is_same_listing)
         wrong += _wrong_places(result, stored, rows[place])
         wrong += [names["pick"]] * bool((numbers_in(stored, names["pick"]) != numbers[place]).any())
-    found.failures.extend(f'the stored "{name}" column is wrong' for name in wrong)
+    found.failures.extend(map(wrong_column, wrong))
     return found

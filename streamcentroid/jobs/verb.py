@@ -29,6 +29,7 @@ class Verb(ABC, Generic[R]):
     figure: ClassVar[str] = ""  # what its progress shows
     resumes: ClassVar[bool] = True  # whether its arguments and input decide its every step
     writes_folder: ClassVar[bool] = False
+    has_metric: ClassVar[bool] = True  # among the arguments that are recorded
 
     metric: Metric = METRICS["euclidean"]
     centers: InputCenters | None = None
@@ -42,11 +43,17 @@ class Verb(ABC, Generic[R]):
     def validate(self) -> None:
         """Refuse arguments that are wrong whatever the data, given or read from a record."""
 
+    @classmethod
+    def own_fields(cls) -> list[str]:
+        return [field.name for field in fields(cls)[len(fields(Verb)) :]]
+
     def arguments(self) -> dict[str, Any]:
         """What decides the result, besides the input and how it is read."""
-        return {
-            field.name: getattr(self, field.name) for field in fields(self)[len(fields(Verb)) :]
-        }
+        own = {name: getattr(self, name) for name in self.own_fields()}
+        return own | ({"metric": self.metric.name} if self.has_metric else {})
+
+    def admit(self, opened: Input, record: dict[str, Any]) -> None:
+        """Refuse an input for what its listing shows, before anything more is read."""
 
     def carried(self) -> Sequence[str]:
         """The columns that chunks must carry along."""
@@ -90,8 +97,9 @@ class StoredVerb(Verb[S]):
             return None
         return InputCenters(result.origin.path or result.table, result, result.inherited)
 
-    @abstractmethod
-    def needs_to_check(self, result: S, opened: Input, spare: int) -> Needs: ...
+    def needs_to_check(self, result: S, opened: Input, spare: int) -> Needs:
+        """By default, those of making the result again."""
+        return self.needs(opened, spare)
 
     @abstractmethod
     def check(self, result: S, job: Job, is_same_listing: bool) -> Iterable[str]:

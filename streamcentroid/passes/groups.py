@@ -65,9 +65,7 @@ class Grouping:
     least: int  # bytes that a large group needs
     alone: int  # bytes for a gathered group, or 0 to gather none
     threads: int  # gathered groups that may run at once
-    allow: Callable[[int], None] | None = (
-        None  # told the finished groups' picks, which it may refuse
-    )
+    allow: Callable[[int], None] | None = None  # is told the finished picks, and may refuse them
 
 
 class _Run:

@@ -37,7 +37,10 @@ class ScratchFile:
                 position, rest = position + written, rest[written:]
 
     def read(self, position: int, into: Array) -> Array:
-        os.preadv(self._file.fileno(), [into.reshape(-1).view(np.uint8).data], position)
+        rest = into.reshape(-1).view(np.uint8)
+        # One call reads under 2 GiB.
+        while len(rest) and (count := os.preadv(self._file.fileno(), [rest.data], position)):
+            position, rest = position + count, rest[count:]
         return into
 
 

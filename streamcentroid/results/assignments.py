@@ -1,24 +1,23 @@
 """Assignments as Arrow tables."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from streamcentroid.results.files import free_names
-from streamcentroid.shards.arrays import nulls, to_arrow, to_numpy
+from streamcentroid.shards.arrays import from_bytes, nulls, to_arrow, to_bytes, to_numpy
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 
-GROUP, ROW, CENTER, DISTANCE = range(4)  # the first columns in a spool
+GROUP, CENTER = 0, 2  # of a spool's first columns: group, row, center and distance
 
 
 def column_names(carry: pa.Schema | None) -> dict[str, str]:
     return free_names(("row", "center", "distance"), carry.names if carry else ())
 
 
-@dataclass(frozen=True)
-class Codec:
+class Codec(NamedTuple):
     """Turns a chunk's labels into bytes for a spool, and back."""
 
     names: tuple[str, ...]
@@ -36,14 +35,11 @@ class Codec:
         table = pa.Table.from_arrays(
             [to_arrow(groups), *columns, *kept.columns], ["", *self.names, *kept.column_names]
         )
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table.combine_chunks())
-        return sink.getvalue()
+        return to_bytes(table.combine_chunks())
 
     def decode(self, data: Array, renumber: tuple[Array, Array] | None) -> pa.Table:
         """The table as it is stored. `renumber` has each group's start in a list of new numbers."""
-        table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+        table = from_bytes(data)
         if renumber:
             starts, numbers = renumber
             groups, center = table[GROUP].chunk(0), table[CENTER].chunk(0)
@@ -54,7 +50,7 @@ class Codec:
 
     def labels(self, data: Array) -> tuple[Array, Array, Array, Array]:
         """The usable rows' groups, numbers, centers and distances."""
-        table = pa.ipc.open_stream(pa.py_buffer(data)).read_all()
+        table = from_bytes(data)
         groups, rows, center, distance = (column.chunk(0) for column in table.columns[:4])
         usable = to_numpy(groups) >= 0
         centers = np.where(nulls(center), -1, to_numpy(center))[usable]

@@ -1,16 +1,16 @@
 """Comparing stored tables with recomputed ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
 from streamcentroid.errors import InputError
+from streamcentroid.results.format_1 import same_keys
 from streamcentroid.shards.arrays import nulls, plain, to_numpy
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.cells import TEXT
-from streamcentroid.shards.folder_keys import as_number
 
 
 def in_step(
@@ -54,11 +54,12 @@ def same_values(stored: pa.Array, found: pa.Array) -> bool:
     return all(a == b or repr(a) == repr(b) for a, b in zip(stored.to_pylist(), found.to_pylist()))
 
 
-def same_keys(stored: pa.Array, found: pa.Array) -> bool:
-    """Equality for a folder key as format 1 typed it: `01` was a number, and `1e-05` was text."""
+def same_column(
+    name: str, stored: pa.Table, found: pa.Table, old_keys: Container[str] = ()
+) -> bool:
+    same = same_keys if name in old_keys else same_values
+    return same(column_of(stored, name), column_of(found, name))
 
-    def meaning(value: object) -> object:
-        number = as_number(str(value))
-        return (None if value == "NULL" else value) if number is None else number
 
-    return list(map(meaning, stored.to_pylist())) == list(map(meaning, found.to_pylist()))
+def wrong_column(name: str) -> str:
+    return f'the stored "{name}" column is wrong'

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow.fs import FileType
 
 from streamcentroid.errors import InputError, OutputError, UsageError
-from streamcentroid.results import report_columns
+from streamcentroid.results import format_1, report_columns
 from streamcentroid.results.records import LISTING, RECORD, conforms
 from streamcentroid.results.types import Origin, TableResult
 from streamcentroid.results.writing import parquet_holds, write_tables
@@ -124,18 +124,13 @@ def read(location: Location) -> TableResult | None:
             f"{location} was edited: its rows or columns are not those of its record."
         )
     record = {"report_columns": {}} | record
-    shape = (
-        RECORD
-        | {"report_columns": dict[str, str]}
-        | ({"centers": LISTING} if "centers" in record else {})
-    )
+    shape = RECORD | ({"centers": LISTING} if "centers" in record else {})
     if not conforms(record, shape):
         raise damaged(location, "an entry is missing or of the wrong type")
     own = [*record["columns"].values(), *record["report_columns"].values()]
     if len(set(names)) < len(names) or not set(own) <= set(names):
         raise damaged(location, "it names a column that the file lacks, or has twice")
-    if record["format"] == 1 and record["arguments"].get("metric") in ("hamming", "tanimoto"):
-        record["arguments"]["bits"] = "words"  # the only way that it read integers
+    format_1.upgrade(record)
     uri, tables = rows_at(path, stamp)
     return TableResult(
         {"passed_over": []} | record.pop("report"), Origin(record, tables, length, uri)
@@ -153,7 +148,7 @@ def peek(location: Location) -> TableResult | None:
 def whole_report(stored: TableResult) -> dict[str, Any]:
     """The report of what `read` gave, with the parts that are in columns."""
     record = stored.origin.record
-    if record["format"] == 1:  # which had it all in the record
+    if format_1.is_format_1(stored):  # which had it all in the record
         return stored.fields()
 
     def column(name: str) -> Iterator[pa.Array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +43,15 @@ def fetch(
         for some in slices(len(table), TABLE_ROWS):
             yield Fetched(table[some], *rows.places(numbers[done:][some]))
         done += len(table)
+
+
+def values_at(
+    rows: Rows, numbers: Any, column: str, memory: int, threads: int, folder: Path | None
+) -> Iterator[Any]:
+    """One column of these rows, as Python values."""
+    if len(numbers):
+        for each in fetch(rows, np.asarray(numbers), memory, threads, folder, [column]):
+            yield from each.table[column].to_pylist()
 
 
 class Picks(NamedTuple):

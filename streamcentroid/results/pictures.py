@@ -1,10 +1,13 @@
 """What a verb wants drawn of its result. Nothing here needs matplotlib."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streamcentroid.shards.blocks import Array
+
+SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 class Curve(NamedTuple):
@@ -32,6 +35,11 @@ class Bars(NamedTuple):
     up: str
 
 
+def size_bars(title: str, sizes: Sequence[int], noun: str) -> Bars:
+    edges = np.arange(len(sizes) + 1) + 0.5
+    return Bars(title, edges, np.sort(sizes)[::-1], f"{noun}, largest first", "rows")
+
+
 class Picture(NamedTuple):
     """A chart and, if the result's rows hold vectors, those rows over a sample of the data."""
 
@@ -39,16 +47,17 @@ class Picture(NamedTuple):
     chart: Curves | Bars
     counts: list[int] | None  # each group's rows in the result; None if they hold no vectors
     marks: str = "picks"  # what those rows are
+    outliers: Sequence[int] = ()  # rows of the data, to be marked
 
 
-@dataclass
-class Scene:
+class Scene(NamedTuple):
     """Points in the data's own coordinates."""
 
     sample: Array
     picks: Array
     groups: Array  # the index of each pick's curve
     inherited: Array
+    outliers: Array
     axes: tuple[str, ...]
     is_map: bool
     color_by: str | None = None

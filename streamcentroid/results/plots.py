@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from streamcentroid.errors import printable
 from streamcentroid.results.pictures import Bars, Curves, Picture, Scene
@@ -17,7 +17,7 @@ from streamcentroid.shards.blocks import Array, thinned
 
 NAMED_GROUPS = 10
 NUMBERED_PICKS = 30
-PICK, BOUND, DATA, INHERITED = "#c8401e", "#1f5fa8", "#b4b9c0", "#1f5fa8"
+PICK, BOUND, DATA, INHERITED, OUTLIER = "#c8401e", "#1f5fa8", "#b4b9c0", "#1f5fa8", "#222222"
 SETTINGS: Any = {
     "text.parse_math": False,  # users' text stays text
     "text.usetex": False,
@@ -47,6 +47,18 @@ def _legend(axes: Axes, side: str, handles: list[Any], labels: list[str], ncols:
             handle.set_sizes([24])
 
 
+def _make_logarithmic(axes: Axes) -> None:
+    """Label the powers of ten or, where few are in view, round numbers between them."""
+    axes.set_yscale("log", nonpositive="mask")
+    low, high = axes.get_ylim()
+    if high < 10 * low:
+        axes.yaxis.set_major_locator(MaxNLocator(6))
+    elif high < 1000 * low:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")  # its usual labels are mathtext
+    axes.yaxis.set_minor_formatter("")
+
+
 def _draw_curves(axes: Axes, chart: Curves) -> None:
     curves, figure, bound = chart.curves, chart.figure, chart.bound
     many, handles = len(curves) > NAMED_GROUPS, []
@@ -63,9 +75,7 @@ def _draw_curves(axes: Axes, chart: Curves) -> None:
     _legend(axes, "left", *shown, ncols=6 if sum(map(len, labels)) <= 40 else 3)
     figures = np.concatenate([curve.figures for curve in curves])
     if chart.is_logarithmic and (figures > 0).any():
-        axes.set_yscale("log", nonpositive="mask")
-        axes.yaxis.set_major_formatter("{x:g}")  # its usual labels are mathtext
-        axes.yaxis.set_minor_formatter("")
+        _make_logarithmic(axes)
     else:
         axes.set_ylim(bottom=0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -79,7 +89,7 @@ def _draw_bars(axes: Axes, chart: Bars) -> None:
 
 
 def _project(scene: Scene) -> tuple[list[Array], tuple[str, ...]]:
-    sets = [scene.sample, scene.picks, scene.inherited]
+    sets = [scene.sample, scene.picks, scene.inherited, scene.outliers]
     width = scene.picks.shape[1]
     if scene.is_map:
         return [x[:, ::-1] for x in sets], ("longitude", "latitude")
@@ -114,19 +124,15 @@ def _draw_sample(axes: Axes, points: Array, scene: Scene) -> None:
 
 
 def _draw_scene(axes: Axes, scene: Scene, groups: int, marks: str) -> None:
-    (sample, picks, inherited), (across, up) = _project(scene)
+    (sample, picks, inherited, outliers), (across, up) = _project(scene)
     if len(sample):
         _draw_sample(axes, sample, scene)
     if len(inherited):
-        axes.scatter(
-            inherited[:, 0],
-            inherited[:, 1],
-            s=16,
-            c=INHERITED,
-            marker="x",
-            lw=0.8,
-            label="earlier centers",
-        )
+        style: dict[str, Any] = {"c": INHERITED, "marker": "x", "label": "earlier centers"}
+        axes.scatter(inherited[:, 0], inherited[:, 1], s=16, lw=0.8, **style)
+    if len(outliers):
+        style = {"c": "none", "edgecolors": OUTLIER, "label": "outliers"}
+        axes.scatter(outliers[:, 0], outliers[:, 1], s=40, lw=0.8, **style)
     colors = ["black" if scene.color_by else _color(index, groups) for index in scene.groups]
     size, edge = (30, 0.5) if len(picks) <= 300 else (6, 0)
     axes.scatter(
@@ -167,6 +173,6 @@ def draw(picture: Picture, scene: Scene | None) -> Figure:
         return figure
 
 
-def save(figure: Figure, form: str, path: Path) -> None:
+def save(figure: Figure, path: Path) -> None:
     with matplotlib.rc_context(SETTINGS):
-        figure.savefig(path, format=form, dpi=110)
+        figure.savefig(path, format=path.name.rpartition(".")[2].lower(), dpi=110)

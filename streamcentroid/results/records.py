@@ -1,13 +1,15 @@
 """Comparing and vetting the records that results carry."""
 
+import json
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from streamcentroid.shards.stamps import same_stamp
+from streamcentroid.shards.stamps import lasting, same_stamp
 
 Record = dict[str, Any]
+NO_FILES: Record = {"inputs": [], "listing": []}
 
 
 def is_same_listing(then: Record, now: Record) -> bool:
@@ -15,6 +17,15 @@ def is_same_listing(then: Record, now: Record) -> bool:
     return len(then["listing"]) == len(now["listing"]) and all(
         (old[0], old[2]) == (new[0], new[2]) and same_stamp(old[1], new[1]) for old, new in pairs
     )
+
+
+def job_text(record: Record) -> str:
+    """Text that stays the same for as long as a job's version, arguments and shards do."""
+
+    def steady(part: Record) -> Record:
+        return part | {"listing": [(name, lasting(stamp), n) for name, stamp, n in part["listing"]]}
+
+    return json.dumps([steady(record | {"centers": None}), steady(record.get("centers", NO_FILES))])
 
 
 def is_same_job(then: Record, now: Record, grows: bool) -> bool:
@@ -26,7 +37,7 @@ def is_same_job(then: Record, now: Record, grows: bool) -> bool:
 
     if then["command"] != now["command"] or given(then) != given(now):
         return False
-    centers = (record.get("centers", {"listing": []}) for record in (then, now))
+    centers = (record.get("centers", NO_FILES) for record in (then, now))
     return is_same_listing(then, now) and (grows or is_same_listing(*centers))
 
 
@@ -70,5 +81,6 @@ RECORD = LISTING | {
         "on_invalid": Literal["error", "skip"],
     },
     "columns": dict[str, str],
+    "report_columns": dict[str, str],
     "report": dict.fromkeys(("rows", "skipped", "filtered", "dimensions"), int),
 }

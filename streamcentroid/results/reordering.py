@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamcentroid.passes.scratch import ScratchFile
-from streamcentroid.shards.arrays import to_arrow, to_numpy
+from streamcentroid.shards.arrays import from_bytes, to_arrow, to_bytes, to_numpy
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.sizes import by_bytes, held_bytes, row_bytes
 
@@ -100,10 +100,7 @@ class _Buckets:
         sizes = row_bytes(table)
         for extents, index in zip(self._extents, np.split(order, cuts[1:-1])):
             for some in by_bytes(sizes[index], TABLE_BYTES):
-                sink = pa.BufferOutputStream()
-                with pa.ipc.new_stream(sink, table.schema) as writer:
-                    writer.write_table(table.take(to_arrow(index[some])))
-                data = sink.getvalue()
+                data = to_bytes(table.take(to_arrow(index[some])))
                 self._file.write(self._end, data)
                 extents.append((self._end, len(data)))
                 self._end += len(data)
@@ -112,4 +109,4 @@ class _Buckets:
         for position, size in self._extents[number]:
             data = pa.allocate_buffer(size)
             self._file.read(position, np.frombuffer(data, np.uint8))
-            yield pa.ipc.open_stream(data).read_all()
+            yield from_bytes(data)

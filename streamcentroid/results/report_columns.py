@@ -41,7 +41,7 @@ def split(result: Result) -> tuple[dict[str, Any], dict[str, pa.Array]]:
     long = [name for name, value in report.items() if result.origin.length and _is_long(value)]
     if "groups" in long:  # keys may mix numbers and text
         for group in report["groups"]:
-            group["key"] = json.dumps(group["key"])
+            group["key"] = json.dumps(group["key"], ensure_ascii=False)
     return report | dict.fromkeys(long), {name: pa.array(report[name]) for name in long}
 
 

@@ -143,3 +143,14 @@ def repeated(value: str | None, count: int) -> pa.Array:
     data = value.encode(errors="backslashreplace")
     offsets = np.arange(count + 1, dtype=np.int32) * len(data)
     return pa.StringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(data * count))
+
+
+def to_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def from_bytes(data: pa.Buffer | Array) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(data)).read_all()

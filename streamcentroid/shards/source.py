@@ -69,6 +69,10 @@ class Source:
             self._required = flag, count
             self._refuse_fewer(self.listing.rows, "rows")
 
+    def require_columns(self, *names: str | None) -> None:
+        for shard, schema in self.listing.schemas.items():
+            naming.require([name for name in names if name is not None], schema.names, shard)
+
     def _refuse_fewer(self, found: int, kind: str) -> None:
         flag, count = self._required
         if count > found:

@@ -50,9 +50,13 @@ def is_untouched(stamp: str, file: int | str) -> bool:
     )
 
 
+def lasting(stamp: str) -> str:
+    """A stamp less the part that may move while the file stays the same."""
+    return re.sub(f"^{_ON_DISK}$", r"\1:\2", stamp)
+
+
 def same_stamp(stored: str, fresh: str) -> bool:
     """Whether a file that had the stamp `stored`, and now has `fresh`, is the same file."""
     if not (now := re.fullmatch(_ON_DISK, fresh)):
         return stored == fresh
-    then = re.fullmatch(_ON_DISK, stored)
-    return then.group(1, 2) == now.group(1, 2) if then else stored == now[1]
+    return stored == now[1] or lasting(stored) == lasting(fresh)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +12,7 @@ from streamcentroid.algorithms.checks.claims import differs
 from streamcentroid.errors import UsageError
 from streamcentroid.jobs import arguments as check
 from streamcentroid.jobs import costs, runner
-from streamcentroid.jobs.arguments import (
-    Data,
-    OutputOptions,
-)
+from streamcentroid.jobs.arguments import Data, OutputOptions
 from streamcentroid.jobs.centers import InputCenters
 from streamcentroid.jobs.checking import claims_of, differences
 from streamcentroid.jobs.job import Job
@@ -25,18 +22,20 @@ from streamcentroid.jobs.verb import StoredVerb
 from streamcentroid.metrics import Distance
 from streamcentroid.metrics.catalog import METRICS
 from streamcentroid.passes.protocol import one_pass
+from streamcentroid.results import format_1
 from streamcentroid.results.assignments import Codec, column_names
-from streamcentroid.results.compare import column_of, in_step, numbers_in, same_keys, same_values
-from streamcentroid.results.pictures import Bars, Picture
+from streamcentroid.results.compare import in_step, numbers_in, same_column, wrong_column
+from streamcentroid.results.files import damaged
+from streamcentroid.results.pictures import Picture, size_bars
 from streamcentroid.results.summaries import SHOWN, count, group_table, shown_rows, some
 from streamcentroid.results.types import Figures, TableResult
 from streamcentroid.verbs import stored
 
 WRITING = 32 * MIB  # a row group of the output, and its encoder
-PER_CLUSTER = 600  # bytes in the report
-PER_CHUNK = 200  # and in the spool
+PER_CHUNK = 200  # bytes in the spool
 PER_FARTHEST = 200  # as they are ranked
 NO_ROWS = np.empty(0, np.int64)
+MISSHAPEN = "the stored assignments have too few or too many rows or columns"
 
 
 class Cluster(Figures):
@@ -93,16 +92,13 @@ class Assign(StoredVerb[AssignResult]):
         if self.farthest is not None:
             check.whole("--farthest", self.farthest, 1)
 
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"metric": self.metric.name}
-
     def carried(self) -> Sequence[str]:
         return self.keep
 
     def needs(self, opened: Input, spare: int) -> Needs:
-        listed = min(self.farthest or 0, opened.rows)
+        listed, clusters = min(self.farthest or 0, opened.rows), opened.center_count
         held = {
-            f"the report on {opened.center_count:,} clusters": opened.center_count * PER_CLUSTER,
+            f"the report on {clusters:,} clusters": clusters * costs.PER_CLUSTER,
             "the list of chunks": opened.rows // opened.source.reader.chunk_rows * PER_CHUNK,
             "the farthest rows": np.minimum(opened.sizes, listed).sum() * PER_FARTHEST,
         }
@@ -169,13 +165,9 @@ class Assign(StoredVerb[AssignResult]):
         return [*both, "metric"], [*both, "clusters"]
 
     def centers_used(self, result: AssignResult) -> InputCenters | None:
-        record = result.origin.record.get("centers", {"inputs": []})
-        if (centers := stored.data_of(record, result.origin.centers)) is None:
-            raise UsageError("These assignments used centers in memory, which were not stored.")
-        return stored.find_centers(centers)
-
-    def needs_to_check(self, result: AssignResult, opened: Input, spare: int) -> Needs:
-        return self.needs(opened, spare)
+        if (centers := stored.listed_centers(result)) is None:
+            raise damaged("this result", "it names no centers")
+        return centers
 
     def check(self, result: AssignResult, job: Job, is_same_listing: bool) -> Iterator[str]:
         """Make the assignments again."""
@@ -183,26 +175,23 @@ class Assign(StoredVerb[AssignResult]):
         yield from differences(result, again, again.radius)
         names = again.origin.record["columns"]
         if result.origin.length != again.origin.length or result.origin.record["columns"] != names:
-            yield "the stored assignments have too few or too many rows or columns"
-        shards = job.input.source.listing.shards if result.origin.record.get("format") == 1 else []
-        keys = {name for shard in shards for name in shard.keys}
+            yield MISSHAPEN
+        keys = format_1.folder_keys(result, job.input.source.listing)
         for then, now in in_step(result.origin.tables(), again.origin.tables()):
             if then.column_names != now.column_names:
-                yield "the stored assignments have too few or too many rows or columns"
+                yield MISSHAPEN
                 return
             for name in now.column_names:
-                same = same_keys if name in keys else same_values
-                is_right = same(column_of(then, name), column_of(now, name))
+                is_right = same_column(name, then, now, keys)
                 if name == names["distance"] and not is_right:
                     old, new = (np.nan_to_num(numbers_in(t, name), nan=-1e300) for t in (then, now))
                     is_right = not differs(old, new, again.radius).any()
                 if not is_right:
-                    yield f'the stored "{name}" column is wrong'
+                    yield wrong_column(name)
 
     def picture(self, result: AssignResult) -> Picture:
         sizes = [each["size"] for claims in claims_of(result) for each in claims["clusters"]]
-        edges, heights = np.arange(len(sizes) + 1) + 0.5, np.sort(sizes)[::-1]
-        bars = Bars("Rows nearest to each center", edges, heights, "centers, largest first", "rows")
+        bars = size_bars("Rows nearest to each center", sizes, "centers")
         return Picture(f"assign: {result.rows:,} rows to {count(len(sizes), 'center')}", bars, None)
 
 

@@ -20,11 +20,7 @@ from streamcentroid.algorithms.moments import sums_bytes
 from streamcentroid.errors import UsageError
 from streamcentroid.jobs import arguments as check
 from streamcentroid.jobs import runner
-from streamcentroid.jobs.arguments import (
-    Data,
-    DatasetOptions,
-    Schedule,
-)
+from streamcentroid.jobs.arguments import Data, DatasetOptions, Schedule
 from streamcentroid.jobs.checking import check_groups, claims_of
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
@@ -80,7 +76,7 @@ def centroid(
 
 @dataclass(frozen=True, kw_only=True)
 class Centroid(PickingVerb[CentroidResult]):
-    name, figure, result = "centroid", "error", CentroidResult
+    name, figure, result, has_metric = "centroid", "error", CentroidResult, False
 
     m: int | None
     epsilon: float | None

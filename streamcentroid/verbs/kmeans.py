@@ -22,6 +22,7 @@ from streamcentroid.jobs import runner
 from streamcentroid.jobs.arguments import Data, OutputOptions
 from streamcentroid.jobs.centers import InputCenters
 from streamcentroid.jobs.checking import check_groups, claims_of
+from streamcentroid.jobs.costs import PER_CLUSTER
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.planner import Needs
@@ -31,16 +32,15 @@ from streamcentroid.passes.groups import Group
 from streamcentroid.passes.protocol import Algorithm
 from streamcentroid.results import clusters as tables
 from streamcentroid.results import summaries
-from streamcentroid.results.compare import numbers_in
+from streamcentroid.results.compare import numbers_in, wrong_column
 from streamcentroid.results.files import free_names
-from streamcentroid.results.pictures import Bars, Picture
+from streamcentroid.results.pictures import Picture, size_bars
 from streamcentroid.results.summaries import count
 from streamcentroid.results.types import Figures, TableResult
 from streamcentroid.shards.arrays import to_arrow
 from streamcentroid.shards.blocks import Array
 from streamcentroid.threads import cores
 
-PER_CLUSTER = 600  # bytes in the report
 SUMMING_SECONDS = 5e-9  # that a kernel saves on each value that is added to a center
 LISTED = 2 * summaries.SHOWN  # clusters in the summary
 COSTS = {  # by whether the objective is the median, and the metric
@@ -117,9 +117,6 @@ class KMeans(StoredVerb[KMeansResult]):
         check.one_of("objective", self.objective, "mean", "median")
         check.whole("--passes", self.passes, 0)
         check.whole("--seed", self.seed, 0)
-
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"metric": self.metric.name}
 
     @property
     def _objective(self) -> Objective:
@@ -235,14 +232,13 @@ class KMeans(StoredVerb[KMeansResult]):
         for name, values in tables.figure_columns([each["clusters"] for each in groups]).items():
             stored = [numbers_in(t, names.get(name, name)) for t in result.origin.tables()]
             if not np.array_equal(np.concatenate(stored), values):
-                yield f'the stored "{name}" column is wrong'
+                yield wrong_column(name)
 
     def picture(self, result: KMeansResult) -> Picture:
         groups = [claims["clusters"] for claims in claims_of(result)]
         sizes = [cluster["size"] for clusters in groups for cluster in clusters]
         title = f"kmeans: {result.rows:,} rows in {count(len(sizes), 'cluster')}"
-        edges, heights = np.arange(len(sizes) + 1) + 0.5, np.sort(sizes)[::-1]
-        bars = Bars("Rows in each cluster", edges, heights, "clusters, largest first", "rows")
+        bars = size_bars("Rows in each cluster", sizes, "clusters")
         return Picture(title, bars, list(map(len, groups)), "centers")
 
 

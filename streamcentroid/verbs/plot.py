@@ -12,31 +12,25 @@ from streamcentroid.algorithms.pool import Sample
 from streamcentroid.errors import UsageError
 from streamcentroid.jobs import arguments as check
 from streamcentroid.jobs import runner
-from streamcentroid.jobs.arguments import (
-    Data,
-    Options,
-    PathLike,
-    RunOptions,
-)
+from streamcentroid.jobs.arguments import Data, Options, PathLike, RunOptions
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.planner import MIB, Needs
+from streamcentroid.jobs.stored_picks import vectors_at
 from streamcentroid.jobs.verb import Verb
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import METRICS
 from streamcentroid.passes.protocol import one_pass
-from streamcentroid.results.picks import fetch
-from streamcentroid.results.pictures import Picture, Scene
+from streamcentroid.results.picks import values_at
+from streamcentroid.results.pictures import SUFFIXES, Picture, Scene
 from streamcentroid.results.summaries import text
 from streamcentroid.results.types import Origin, Result, TableResult
 from streamcentroid.shards.blocks import Array, thinned
-from streamcentroid.shards.columns import require
 from streamcentroid.shards.rows import Rows
 from streamcentroid.shards.source import open_source
 from streamcentroid.shards.stores import Location
 from streamcentroid.verbs import stored
 
-FORMS = ("png", "svg", "pdf", "jpg")
 POINTS = 20_000  # of each kind, at most
 VALUES = 1 << 21
 MATPLOTLIB = 160 * MIB  # with the points, as float64
@@ -64,10 +58,10 @@ def plot(
     if not find_spec("matplotlib"):
         raise UsageError("plot needs matplotlib. Install it: pip install matplotlib")
     check.options(plot, options, RunOptions)
-    if output is not None and _form(output) not in FORMS:
-        raise UsageError(f"-o names the picture. End it in one of .{', .'.join(FORMS)}.")
+    if output is not None and not Location.parse(output).name.lower().endswith(SUFFIXES):
+        raise UsageError(f"-o names the picture. End it in one of {', '.join(SUFFIXES)}.")
     result = stored.as_result(result)
-    metric = METRICS.get(result.arguments.get("metric", ""), METRICS["euclidean"])
+    metric = stored.named_metric(result)
     picture = stored.restored(result, metric).picture(result)
     if source is None and picture.counts is not None:
         source = stored.data_of(result.origin.record, result.origin.data)
@@ -76,17 +70,10 @@ def plot(
         raise UsageError(
             "--color-by colors the sampled rows, and this picture has none. Leave it out."
         )
-    more: dict[str, Any] = {
-        **options,
-        "output": output,
-        "overwrite": overwrite,
-        "metadata": metadata,
-    }
-    settings = (
-        replace(stored.options_of(result, source, more), group_by=None)
-        if samples
-        else Options(**more)
-    )
+    more: dict[str, Any] = dict(options, output=output, overwrite=overwrite, metadata=metadata)
+    settings = Options(**more)
+    if samples:
+        settings = replace(stored.options_of(result, source, more), group_by=None)
     verb = Plot(
         metric=metric if samples else METRICS["euclidean"],
         shown=result,
@@ -96,10 +83,6 @@ def plot(
     )
     drawn = runner.run(verb, source if samples else np.ones((1, 1)), settings)
     return drawn.figure if output is None else drawn
-
-
-def _form(output: PathLike) -> str:
-    return Location.parse(output).name.rpartition(".")[2].lower()
 
 
 def _points(metric: Metric, x: Array) -> Array:
@@ -124,15 +107,16 @@ class Plot(Verb[PlotResult]):
     def _most(self) -> int:
         return max(200, min(POINTS, VALUES // max(1, self.shown.dimensions)))
 
+    def admit(self, opened: Input, record: dict[str, Any]) -> None:
+        opened.source.require_columns(self.color_by)
+
     def needs(self, opened: Input, spare: int) -> Needs:
-        for shard, schema in opened.source.listing.schemas.items() if self.color_by else ():
-            require([self.color_by or ""], schema.names, shard)
         least = 2 * self._most * opened.layout.row_bytes
         return Needs("a sample of the rows", least, held={"drawing": MATPLOTLIB})
 
     def _scene(self, job: Job, counts: list[int]) -> Scene:
         result, most, arguments = self.shown, self._most, self.shown.arguments
-        metric = METRICS.get(arguments.get("metric", ""), METRICS["euclidean"])
+        metric = stored.named_metric(result)
         columns, old = arguments["column"], result.inherited
         earlier, own = (np.arange(n)[thinned(n, most)] for n in (old, sum(counts)))
         rows = result.origin.path or result.table
@@ -142,17 +126,23 @@ class Plot(Verb[PlotResult]):
         x = _points(metric, np.concatenate([c.x[np.isin(c.rows, wanted)] for c in source.chunks()]))
         groups = np.repeat(np.arange(len(counts)), counts)[own]
         axes = tuple(columns) if len(columns) > 1 else (f"{columns[0]}[0]", f"{columns[0]}[1]")
-        scene = Scene(x[:0], x[len(earlier) :], groups, x[: len(earlier)], axes, is_map)
-        if self.samples:
-            kept = job.run(one_pass(Sample(most))).close()
-            sample = kept.chunk[np.argsort(-kept.values)[:most]]
-            scene.sample, scene.color_by = _points(metric, sample.x), self.color_by
-            if name := self.color_by:
-                whole, plan = Rows(job.input.source.listing), job.plan
-                fetched = fetch(whole, sample.rows, plan.writing, plan.threads, job.folder, [name])
-                values = (value for each in fetched for value in each.table[name].to_pylist())
-                scene.values = [v if isinstance(v, int | float | None) else text(v) for v in values]
-        return scene
+        scene = Scene(x[:0], x[len(earlier) :], groups, x[: len(earlier)], x[:0], axes, is_map)
+        return self._with_data(job, scene) if self.samples else scene
+
+    def _with_data(self, job: Job, scene: Scene) -> Scene:
+        kept = job.run(one_pass(Sample(self._most))).close()
+        sample, outliers = kept.chunk[np.argsort(-kept.values)[: self._most]], self.picture.outliers
+        scene = scene._replace(sample=_points(self.metric, sample.x))
+        if found := vectors_at(job, np.array(outliers[thinned(len(outliers), self._most)], int)):
+            scene = scene._replace(outliers=_points(self.metric, found.x))
+        if self.color_by is None:
+            return scene
+        whole, plan = Rows(job.input.source.listing), job.plan
+        values = values_at(
+            whole, sample.rows, self.color_by, plan.writing, plan.threads, job.folder
+        )
+        shown = [v if isinstance(v, int | float | None) else text(v) for v in values]
+        return scene._replace(color_by=self.color_by, values=shown)
 
     def run(self, job: Job) -> PlotResult:
         from streamcentroid.results import plots
@@ -160,7 +150,7 @@ class Plot(Verb[PlotResult]):
         counts = self.picture.counts
         figure = plots.draw(self.picture, None if counts is None else self._scene(job, counts))
         if job.output:
-            job.output.publish(partial(plots.save, figure, _form(job.output.file.name)))
+            job.output.publish(partial(plots.save, figure))
         report = job.totals() if self.samples else {"rows": 0, "passes": 0, "seconds": 0.0}
         result = PlotResult(
             report | {"picture": job.output and str(job.output.location)}, Origin(job.record)

@@ -10,10 +10,7 @@ from streamcentroid.algorithms.statistics import Statistics, statistics
 from streamcentroid.errors import UsageError
 from streamcentroid.jobs import arguments as check
 from streamcentroid.jobs import runner
-from streamcentroid.jobs.arguments import (
-    Data,
-    ReadOptions,
-)
+from streamcentroid.jobs.arguments import Data, ReadOptions
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.planner import Needs
@@ -42,7 +39,7 @@ def stats(source: Data, *, ball: bool = False, **options: Unpack[ReadOptions]) -
 
 @dataclass(frozen=True, kw_only=True)
 class Stats(Verb[StatsResult]):
-    name = "stats"
+    name, has_metric = "stats", False
 
     ball: bool
 

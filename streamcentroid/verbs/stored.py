@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, get_type_hints
 
 from pyarrow.fs import FileType
@@ -10,7 +10,7 @@ from pyarrow.fs import FileType
 from streamcentroid.errors import ChangedError, InputError, UsageError
 from streamcentroid.jobs.arguments import Options, PathLike
 from streamcentroid.jobs.centers import InputCenters
-from streamcentroid.jobs.verb import StoredVerb, Verb
+from streamcentroid.jobs.verb import StoredVerb
 from streamcentroid.metrics import Distance, metric_for
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import METRICS, UserMetric
@@ -33,17 +33,15 @@ def _class_of(result: TableResult) -> type[StoredVerb[Any]]:
 
 
 def _verb_of(result: TableResult) -> StoredVerb[Any]:
-    kind = _class_of(result)
-    names = [field.name for field in fields(kind)[len(fields(Verb)) :]]
-    return kind(**{name: result.arguments[name] for name in names if name in result.arguments})
+    kind, given = _class_of(result), result.arguments
+    return kind(**{name: given[name] for name in kind.own_fields() if name in given})
 
 
 def _is_sound(result: TableResult) -> bool:
     """Whether the arguments and the report have the types that their verb gives them."""
     kind, arguments, report = _class_of(result), result.arguments, result.fields()
     hints = get_type_hints(kind)
-    own = {field.name: hints[field.name] for field in fields(kind)[len(fields(Verb)) :]}
-    if not all(conforms(arguments[name], own[name]) for name in own.keys() & arguments.keys()):
+    if not all(conforms(arguments[n], hints[n]) for n in kind.own_fields() if n in arguments):
         return False
     try:
         overall, each = _verb_of(result).reported()
@@ -114,6 +112,11 @@ def _metric_of(result: TableResult) -> Metric:
     return result.origin.metric
 
 
+def named_metric(result: TableResult) -> Metric:
+    """The result's metric, with the Euclidean one in place of a user's function."""
+    return METRICS.get(result.arguments.get("metric", ""), METRICS["euclidean"])
+
+
 def chosen_metric(metric: str | Distance | None, centers: InputCenters | None) -> Metric:
     """The one that was asked for, or else that of the result which gave the centers."""
     if metric is None and centers and centers.result is not None:
@@ -148,6 +151,18 @@ def data_of(record: dict[str, Any], in_memory: Any) -> Any:
         except ChangedError:
             raise _changed(f"{shard} has changed or is gone") from None
     return record["inputs"]
+
+
+def listed_centers(result: TableResult) -> InputCenters | None:
+    """The second input that a result was made with, if it had one."""
+    if (record := result.origin.record.get("centers")) is None:
+        return None
+    if (centers := data_of(record, result.origin.centers)) is None:
+        raise UsageError(
+            "This result was made with centers or a second input in memory, which were not "
+            "stored. Make it from files, if it is to be verified later."
+        )
+    return find_centers(centers)
 
 
 def _changed(how: str) -> ChangedError:

@@ -7,11 +7,7 @@ from typing import Any, Unpack
 from streamcentroid.errors import UsageError, printable
 from streamcentroid.jobs import arguments as check
 from streamcentroid.jobs import runner
-from streamcentroid.jobs.arguments import (
-    Data,
-    PathLike,
-    RunOptions,
-)
+from streamcentroid.jobs.arguments import Data, PathLike, RunOptions
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.planner import Needs
@@ -51,13 +47,9 @@ def verify(
     try:
         result = stored.as_result(result)
     except EditedError as error:
-        nothing: dict[str, Any] = dict.fromkeys([*COUNTS, "passes", "seconds"], 0) | {
-            "passed_over": []
-        }
-        return VerifyResult(
-            nothing | {"valid": False, "failures": [str(error).rstrip(".")]},
-            Origin({"arguments": {}}),
-        )
+        report: dict[str, Any] = dict.fromkeys([*COUNTS, "passes", "seconds"], 0)
+        report |= {"passed_over": [], "valid": False, "failures": [str(error).rstrip(".")]}
+        return VerifyResult(report, Origin({"arguments": {}}))
     if metric is not None and result.arguments.get("metric") != UserMetric.name:
         raise UsageError("This result names its metric. Leave metric= out.")
     made_by = stored.restored(result, metric and metric_for(metric))
@@ -88,12 +80,15 @@ class Verify(Verb[VerifyResult]):
     def arguments(self) -> dict[str, Any]:
         return {"metric": self.metric.name}
 
+    def admit(self, opened: Input, record: dict[str, Any]) -> None:
+        if self.is_same_listing:
+            stored.require_same_listing(self.claimed.origin.record, record)
+        self.made_by.admit(opened, record)
+
     def carried(self) -> Sequence[str]:
         return self.made_by.carried()
 
     def needs(self, opened: Input, spare: int) -> Needs:
-        if self.is_same_listing:
-            stored.require_same_listing(self.claimed.origin.record, opened.describe())
         return self.made_by.needs_to_check(self.claimed, opened, spare)
 
     def run(self, job: Job) -> VerifyResult:

@@ -147,6 +147,19 @@ def test_another_jobs_checkpoint_is_not_used(tmp_path, folder, before_pass, chan
     assert sc.kcenter(folder, 6, start=int(change == "arguments") or None, **options).passes == 6
 
 
+def test_a_chmod_of_a_shard_does_not_lose_the_checkpoint(tmp_path, folder, before_pass):
+    centers = plain.shards(plain.table(np.ones((2, 6))), tmp_path / "centers", 1)
+    options = {"schedule": "classic", "output": tmp_path / "p.parquet", "from_": centers}
+    before_pass(5, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sc.kcenter(folder, 6, **options)
+    for shard in [*folder.iterdir(), *centers.iterdir()]:
+        shard.chmod(0o400)
+    resumed, whole = (sc.kcenter(folder, 6, **options) for _ in range(2))
+    assert resumed.picks == whole.picks
+    assert resumed.passes < whole.passes
+
+
 def test_overlapping_runs_cannot_share_an_output(run, tmp_path, folder, before_pass):
     def overlap():
         command = [sys.executable, "-m", "streamcentroid", "centroid", "in", "-m", "2"]

@@ -1,9 +1,7 @@
 """The result file, and results in Python."""
 
 import copy
-import json
 import pickle
-import shutil
 
 import numpy as np
 import plain
@@ -14,8 +12,6 @@ from edits import rewrite
 
 import streamcentroid as sc
 from streamcentroid.results import report_columns
-
-SAMPLES = plain.DATA.parent / "tests/samples"
 
 
 def test_the_result_file_holds_whole_rows_in_pick_order(run, tmp_path, data):
@@ -66,19 +62,6 @@ def test_an_arrays_picks_are_those_that_it_held_at_the_time():
     assert result.table["vector"].to_pylist() == [[1, 0, 0], [0, 1, 0]]
 
 
-@pytest.mark.parametrize(
-    "name", ["kcenter.parquet", "grouped.arrow", "centroid.parquet", "assigned"]
-)
-def test_format_1_opens_whole(name):
-    """These files were written by the first release. Never write them again."""
-    result = sc.open_result(SAMPLES / "format-1" / name)
-    expected = json.loads((SAMPLES / "format-1" / "expected.json").read_text())[name]
-    assert plain.figures(result) == expected["report"] | {"passed_over": []}
-    assert result.table.to_pydict() == expected["table"]
-    if name != "assigned":
-        assert sc.verify(result, SAMPLES / "format-1" / "input.parquet").failures == []
-
-
 def test_a_later_format_and_other_files_are_refused(run, data):
     run("kcenter", "in", "-k", 2, "-o", "p.parquet")
     rewrite("p.parquet", lambda record: record.update(format=3))
@@ -99,13 +82,6 @@ def test_a_result_can_be_copied_and_inspected():
     twin.radius /= 2
     assert "radius" in result
     assert (sc.verify(result).valid, sc.verify(twin).valid) == (True, False)
-
-
-def test_a_format_1_result_serves_as_centers():
-    folder = SAMPLES / "format-1"
-    first = sc.open_result(folder / "kcenter.parquet")
-    assert sc.assign(folder / "input.parquet", folder / "kcenter.parquet").radius == first.radius
-    assert sc.kcenter(folder / "input.parquet", 1, from_=first).picks == [first.witness]
 
 
 @pytest.mark.parametrize("name", ["p.parquet", "p.arrow"])
@@ -164,22 +140,3 @@ def test_a_row_that_is_a_center_already_is_never_added(run, tmp_path, rng):
     assert [len(group.picks) for group in sc.open_result("p.parquet").groups] == [3, 0]
     assert "Valid" in run("verify", "p.parquet")
     assert run("kcenter", "a.parquet", "-k", 30, "--from", "a.parquet", "--json")["picks"] == []
-
-
-@pytest.mark.parametrize(("month", "failures"), [(1, 0), (2, 1)])
-def test_format_1_held_a_padded_folder_key_as_a_number(tmp_path, month, failures):
-    (tmp_path / "in" / "month=01").mkdir(parents=True)
-    shutil.copy(SAMPLES / "format-1" / "input.parquet", tmp_path / "in" / "month=01")
-    table = pq.read_table(SAMPLES / "format-1" / "kcenter.parquet")
-    months = pa.array([month] * len(table))
-    pq.write_table(table.add_column(0, "month", months), tmp_path / "picks.parquet")
-    assert len(sc.verify(tmp_path / "picks.parquet", tmp_path / "in").failures) == failures
-
-
-def test_a_format_1_result_that_made_numbers_of_padded_keys_verifies(tmp_path):
-    for month in (1, 2, 10):
-        rows = np.array([[month, 0.0], [month, 1], [month, 5]])
-        plain.write(rows, tmp_path / f"month={month:02}/a.parquet")
-    result = sc.open_result(SAMPLES / "format-1/padded.parquet")
-    assert [group.key for group in result.groups] == [1, 2, 10]
-    assert sc.verify(result, tmp_path).failures == []

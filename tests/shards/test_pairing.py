@@ -31,7 +31,7 @@ def test_the_columns_reach_conditions_groups_and_rows(tmp_path, rng, shake, seed
     assert vectors(data, metadata=metadata, where="odd = 1") == X[1::2].tolist()
     assert vectors(tmp_path, "*", metadata=metadata) == X.tolist()
     source = open_source(data, metadata=metadata, group_by="odd", keep=["url"])
-    keys, sizes = key_together(source, None, lambda count: None)
+    keys, sizes = key_together(source, None, lambda *_: None)
     assert (keys.to_pylist(), sizes.tolist()) == ([0, 1], [30, 30])
     for chunk in source.chunks():
         assert chunk.groups.tolist() == (chunk.rows % 2).tolist()

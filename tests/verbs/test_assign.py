@@ -119,3 +119,8 @@ def test_the_summary_shows_the_farthest_rows(run, tmp_path):
     words = ["assign", "a.parquet", "--centers", "c.parquet", "--show", "name"]
     assert "rows 1, 2\n  row  name\n    1  junk\n    2  c" in run(*words, "--farthest", 2)
     assert "Give --farthest" in run(*words, status=2)
+
+
+def test_a_name_that_is_not_text_is_refused():
+    with pytest.raises(sc.UsageError, match="keep takes column names as text"):
+        sc.assign(np.eye(2), np.eye(2), keep=1.5)

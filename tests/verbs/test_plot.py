@@ -8,6 +8,8 @@ import pyarrow as pa
 import pytest
 
 import streamcentroid as sc
+from streamcentroid.results import plots
+from streamcentroid.results.pictures import Curve, Curves, Picture
 
 
 def test_a_plot_shows_users_text_as_text(run, tmp_path):
@@ -76,8 +78,26 @@ def test_rows_are_colored_by_a_column(rng):
     assert x[dots.get_array().astype(int)].tolist() == dots.get_offsets().tolist()
 
 
-@pytest.mark.parametrize(("name", "start"), [("p.png", b"\x89PNG"), ("p.pdf", b"%PDF")])
+@pytest.mark.parametrize(
+    ("name", "start"), [("p.png", b"\x89PNG"), ("p.pdf", b"%PDF"), ("p.JPEG", b"\xff\xd8")]
+)
 def test_a_picture_is_written_even_if_the_data_is_gone(run, tmp_path, name, start):
     sc.kcenter(np.eye(4), 2, output=tmp_path / "p.parquet")
     assert run("plot", "p.parquet", "-o", name, "--json")["rows"] == 0
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_outliers_are_marked(rng):
+    x = np.r_[rng.random((50, 2)), [[9, 9], [-7, 3]]]
+    scene = sc.plot(sc.kcenter(x, 2, outliers=2)).axes[1]
+    drawn = {dots.get_label(): dots.get_offsets().tolist() for dots in scene.collections}
+    assert sorted(drawn["outliers"]) == [[-7, 3], [9, 9]]
+
+
+@pytest.mark.parametrize(("low", "high"), [(0.31, 0.33), (0.2, 0.9), (0.15, 8), (1e-9, 5)])
+def test_a_logarithmic_axis_has_several_labels(low, high):
+    curve = Curve("", np.array([high, low]), np.array([high, low]))
+    axes = plots.draw(Picture("", Curves([curve], "error", "bound", True), None), None).axes[0]
+    bottom, top = axes.get_ylim()
+    labels = [t.get_text() for t in axes.get_yticklabels() if bottom <= t.get_position()[1] <= top]
+    assert 3 <= len(set(labels)) == len(labels) <= 10

@@ -39,17 +39,14 @@ class DedupResult(TableResult):
         if (data := stored.data_of(self.origin.record, self.origin.data)) is None:
             raise UsageError("This result was made from data in memory, which was not stored.")
         options = stored.options_of(self, data, {"metadata": None})
-        opened = open_input(data, options, METRICS.get(self.metric, METRICS["euclidean"]), None, ())
+        opened = open_input(data, options, stored.named_metric(self), None, ())
         stored.require_same_listing(self.origin.record, opened.describe())
         return np.concatenate([chunk.rows for chunk in opened.source.chunks()])
 
 
 def dropped_rows(result: DedupResult) -> Array:
-    name, rows, done = (
-        result.origin.record["columns"]["row"],
-        np.empty(result.origin.length, int),
-        0,
-    )
+    name = result.origin.record["columns"]["row"]
+    rows, done = np.empty(result.origin.length, int), 0
     for table in result.origin.tables([name]):
         rows[done : (done := done + len(table))] = to_numpy(column_of(table, name))
     return rows

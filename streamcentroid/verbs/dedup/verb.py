@@ -26,12 +26,12 @@ from streamcentroid.jobs.verb import StoredVerb
 from streamcentroid.passes.allocator import release_memory
 from streamcentroid.passes.protocol import one_pass
 from streamcentroid.results import duplicates
-from streamcentroid.results.compare import column_of, in_step, numbers_in, same_values
-from streamcentroid.results.picks import fetch
+from streamcentroid.results.compare import in_step, numbers_in, same_column, wrong_column
+from streamcentroid.results.picks import values_at
 from streamcentroid.results.pictures import Bars, Picture
 from streamcentroid.results.summaries import text
 from streamcentroid.shards.blocks import Array
-from streamcentroid.shards.columns import comparable_type, require
+from streamcentroid.shards.columns import comparable_type
 from streamcentroid.shards.rows import Rows
 from streamcentroid.threads import map_on_threads
 from streamcentroid.verbs import stored
@@ -67,8 +67,8 @@ class Dedup(StoredVerb[DedupResult]):
                 "With --against no row drops another of its input. Leave --prefer out."
             )
 
-    def arguments(self) -> dict[str, Any]:
-        return super().arguments() | {"metric": self.metric.name}
+    def admit(self, opened: Input, record: dict[str, Any]) -> None:
+        opened.source.require_columns(*self.keep)
 
     def carried(self) -> Sequence[str]:
         return list(dict.fromkeys(_preference(each)[0] for each in self.prefer))
@@ -94,8 +94,6 @@ class Dedup(StoredVerb[DedupResult]):
         return sizing.kernel_seconds(self.metric, opened.layout.width, float(opened.sizes @ others))
 
     def needs(self, opened: Input, spare: int) -> Needs:
-        for shard, schema in opened.source.listing.schemas.items():
-            require(self.keep, schema.names, shard)
         layout, given = opened.layout, opened.center_count
         count = opened.rows + given
         least = sizing.least_room(opened.largest + given, max(layout.row_bytes, 4 * layout.width))
@@ -177,8 +175,7 @@ class Dedup(StoredVerb[DedupResult]):
         if given and (show := opened.options.show) in given.names:
             pairs = duplicates.examples(result, self.radius)
             rows = [pair.kept_row for pair in pairs if pair.is_given]
-            fetched = fetch(given, np.array(rows, int), *means, [show or ""]) if rows else ()
-            values = (value for each in fetched for value in each.table[0].to_pylist())
+            values = values_at(given, rows, show or "", *means)
             result.given_shown.update(zip(rows, map(text, values)))
         return result
 
@@ -195,25 +192,15 @@ class Dedup(StoredVerb[DedupResult]):
         return ["metric", "radius", "kept", "dropped", "spread"], ["kept", "dropped"]
 
     def centers_used(self, result: DedupResult) -> InputCenters | None:
-        if (record := result.origin.record.get("centers")) is None:
-            return None
-        if (centers := stored.data_of(record, result.origin.centers)) is None:
-            raise UsageError("This result used a second input in memory, which was not stored.")
-        return stored.find_centers(centers)
-
-    def needs_to_check(self, result: DedupResult, opened: Input, spare: int) -> Needs:
-        return self.needs(opened, spare)
+        return stored.listed_centers(result)
 
     def check(self, result: DedupResult, job: Job, is_same_listing: bool) -> Iterator[str]:
         job.scheduler.say("To show that no pair was missed takes as long as the job did.")
         again = self.run(job)
         yield from differences(result, again, self.radius)
         names = again.origin.record["columns"]
-        stored_names = next(result.origin.tables()).column_names
-        if (result.origin.record["columns"], stored_names) != (
-            names,
-            next(again.origin.tables()).column_names,
-        ):
+        old, new = (next(each.origin.tables()).column_names for each in (result, again))
+        if result.origin.record["columns"] != names or old != new:
             yield "the stored columns are not those of this job"
             return
         ours = [names[name] for name in ("row", "kept_row", "distance")]
@@ -224,8 +211,8 @@ class Dedup(StoredVerb[DedupResult]):
                 return
             yield from mismatched(claimed, found)
             for name in set(now.column_names) - set(ours):
-                if not same_values(column_of(then, name), column_of(now, name)):
-                    yield f'the stored "{name}" column is wrong'
+                if not same_column(name, then, now):
+                    yield wrong_column(name)
         if result.origin.length != again.dropped:
             yield f"{result.origin.length} dropped rows are stored, and there are {again.dropped}"
 

@@ -13,7 +13,7 @@ from streamcentroid.algorithms.kcenter import pooling, sizing
 from streamcentroid.algorithms.kcenter.traversal import Cover, Goal, largest_key
 from streamcentroid.errors import InputError, UsageError
 from streamcentroid.jobs import arguments as check
-from streamcentroid.jobs.checking import check_groups, claims_of
+from streamcentroid.jobs.checking import GroupCheck, check_groups, claims_of
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.picking import PickingVerb, PicksResult, picked
@@ -49,6 +49,14 @@ class KCenterResult(PicksResult):
     lower_bound: float
     witness: int | None
     metric: str
+
+
+def checked(job: Job, result: KCenterResult, claims: GroupCheck) -> list[str]:
+    """The failures of each group, and then of the radius that stands for them all."""
+    failures = list(check_groups(job, result, claims))
+    if result.radius != max(each["radius"] for each in claims_of(result)):
+        failures.append("the radius is not the greatest of the groups' radii")
+    return failures
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -233,10 +241,7 @@ class KCenter(PickingVerb[KCenterResult]):
                 verdict.failures += self._unmet(groups[place], len(given), trace)
             return verdict
 
-        failures = list(check_groups(job, result, claims))
-        if result.radius != max(claims["radius"] for claims in groups):
-            failures.append("the radius is not the greatest of the groups' radii")
-        return failures
+        return checked(job, result, claims)
 
     def chart(self, curves: list[Curve]) -> Curves:
         figure = f"radius ({self.metric.unit.strip()})" if self.metric.unit else "radius"

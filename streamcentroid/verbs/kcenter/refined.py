@@ -15,7 +15,7 @@ from streamcentroid.algorithms.refine.bounds import Bounds, witness_count
 from streamcentroid.algorithms.refine.descent import Goal
 from streamcentroid.algorithms.refine.rounds import RefinedCover, Refinement
 from streamcentroid.errors import InputError, UsageError
-from streamcentroid.jobs.checking import check_groups, claims_of
+from streamcentroid.jobs.checking import claims_of
 from streamcentroid.jobs.job import Job
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.picking import PER_PICK
@@ -24,17 +24,16 @@ from streamcentroid.jobs.stored_picks import UNUSABLE, stored_picks, vectors_at
 from streamcentroid.passes.groups import Group
 from streamcentroid.passes.protocol import Algorithm, one_pass
 from streamcentroid.results.pictures import Bars, Picture
+from streamcentroid.results.summaries import count
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunks import Chunk
 from streamcentroid.verbs.kcenter import outliers as shares
-from streamcentroid.verbs.kcenter.farthest_first import KCenter, KCenterResult
+from streamcentroid.verbs.kcenter.farthest_first import KCenter, KCenterResult, checked
 from streamcentroid.verbs.kcenter.refined_summary import RefinedResult, summary
 
 MOST = tuning.MOST_CENTERS
 AMPLE = 1 << 60  # bytes to spare, so that the traversal keeps its vectors in memory
-COMPILED_FROM = (
-    0.03  # seconds that filters save the farthest-first picks; numba is loaded in any case
-)
+COMPILED_FROM = 0.03  # seconds that filters save the traversal; numba is loaded in any case
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,13 +126,13 @@ class Refined(KCenter):
         given, radii = job.searchable(job.given(group.number), x), cover.trace
         if len(given) and self.metric.report(given.nearest(x[:1])[1][0]) <= self.radius:
             return 0
-        count = 1 + int(np.count_nonzero(radii > self.radius))
-        if count > MOST and self._most != self.k:
+        needed = 1 + int(np.count_nonzero(radii > self.radius))
+        if needed > MOST and self._most != self.k:
             last = MOST + shares.among(self.outliers, cover.rows) - 1
             is_hopeless = last < len(radii) and self.metric.lower_bound(radii[last]) > self.radius
             if is_hopeless or last < MOST:
                 raise self._too_many()
-        return min(count, self._most)
+        return min(needed, self._most)
 
     def run(self, job: Job) -> KCenterResult:
         spread = tuning.spread_rows(self._most, job.input.largest)
@@ -211,17 +210,13 @@ class Refined(KCenter):
                 return None
             assert cover.x is not None
             centers = job.searchable(given, picks.x, len(found.picks) / len(groups))
-            named, bounds = (
-                farthest[starts[place] : starts[place + 1]],
-                Bounds(centers, cover.x, *counts),
-            )
+            named = farthest[starts[place] : starts[place + 1]]
+            bounds = Bounds(centers, cover.x, *counts)
             verdict = yield from check_refined(own, picks, reaches, named, centers, bounds)
             verdict.failures += self._unmet(own, len(given), reaches)
             return verdict
 
-        failures = list(check_groups(job, result, claims))
-        if result.radius != max(claims["radius"] for claims in groups):
-            failures.append("the radius is not the greatest of the groups' radii")
+        failures = checked(job, result, claims)
         if list(result.fields()["outliers"]) != [row for g in groups for row in g["outliers"]]:
             failures.append("the outliers are not those of the groups")
         return failures
@@ -232,9 +227,9 @@ class Refined(KCenter):
         reaches = np.concatenate([curve.figures for curve in plain.chart.curves])
         heights, edges = np.histogram(reaches, 20, (0, max(result.radius, 0) or 1))
         chart = Bars("How far each pick reaches", edges, heights, plain.chart.figure, "picks")
-        outliers = len(result.fields()["outliers"])
-        title = f"{plain.title}, refined" + f" without {outliers:,} outliers" * bool(outliers)
-        return plain._replace(title=title, chart=chart)
+        outliers, title = result.fields()["outliers"], f"{plain.title}, refined"
+        title += f" without {count(len(outliers), 'outlier')}" * bool(len(outliers))
+        return plain._replace(title=title, chart=chart, outliers=outliers)
 
 
 VERB = Refined
