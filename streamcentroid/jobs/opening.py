@@ -1,7 +1,9 @@
 """A job's input once it is listed, and what it takes to read it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from streamcentroid.metrics.catalog import Haversine
 from streamcentroid.passes.groups import gathered_row, is_small
 from streamcentroid.results.types import Result
 from streamcentroid.shards.blocks import Array
+from streamcentroid.shards.input_files import REQUESTS
 from streamcentroid.shards.source import Source, open_source
 from streamcentroid.shards.spans import piece_rows
 from streamcentroid.shards.vectors import Layout
@@ -23,6 +26,12 @@ from streamcentroid.shards.vectors import Layout
 BOXES_PAY_FROM = 24  # centers
 SAVED_PER_BOXED_PAIR, SAVED_PER_BOXED_PICK = 3e-10, 1.5e-5  # seconds
 COUNTED_GROUP = 200  # bytes for a key while the groups are counted
+LEAST_FOR_COUNTING = 16 << 20  # so that even a hopeless budget is told the right size
+LONG_KEY = 40  # bytes, which only text exceeds
+
+
+class _TooLongError(Exception):
+    """The groups' keys do not fit in memory."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,7 @@ class Input:
     keys: pa.Array | None = None  # of the groups
     centers: Source | None = None
     center_count: int = 0
+    key_bytes: int = 0
 
     @property
     def layout(self) -> Layout:
@@ -74,26 +84,49 @@ class Input:
             "the list of shards": sum(map(costs.listing, self.sources)),
         }
 
+    def _readers(self) -> int:
+        """Threads for reading a few columns, which are worth it only if they wait for a store."""
+        fit = parse_size(self.options.memory) // 8 // max(1, *map(costs.decoder, self.sources))
+        return max(1, min(REQUESTS * self.source.listing.is_remote, fit))
+
+    @cached_property
+    def matching_rows(self) -> int:
+        """How many rows meet --where."""
+        from streamcentroid.shards.keys import matching_rows
+
+        return matching_rows(self.source, self._readers())
+
     def grouped(self) -> "Input":
-        """With --group-by, the same with its groups counted, those that only centers have too."""
+        """With --group-by, the same with its groups counted, those that only centers have too.
+
+        Keys that outgrow the memory give way to their digests. The plan is then sure to refuse
+        the job, and can name the size that the whole of it needs.
+        """
         if self.options.group_by is None:
             return self
-        from streamcentroid.shards.keys import key_together
+        from streamcentroid.shards.keys import key_together, measure
+
+        memory, held = parse_size(self.options.memory), self._held()
+        room = max(LEAST_FOR_COUNTING, memory - sum(held.values()))
+        free = memory * planner.HEADROOM - sum(held.values()) - costs.decoder(self.source)
 
         def check(count: int, key_bytes: int) -> None:
-            """Counting is cheap, so it goes on while it can: the plan then names the right size."""
-            memory, held = parse_size(self.options.memory), self._held()
-            if sum(held.values()) + count * COUNTED_GROUP + key_bytes * costs.KEY_COPIES > memory:
+            if key_bytes > LONG_KEY * count and costs.groups(count, key_bytes) > free:
+                raise _TooLongError
+            if count * COUNTED_GROUP + key_bytes * costs.KEY_COPIES > room:
                 size = costs.groups(count, key_bytes)
                 planner.require(memory, held | {f"{count:,} groups or more": size})
 
-        keys, sizes = key_together(self.source, self.centers, check)
-        return replace(self, keys=keys, sizes=sizes)
+        with suppress(_TooLongError):
+            keys, sizes = key_together(self.source, self.centers, check, self._readers())
+            return replace(self, keys=keys, sizes=sizes, key_bytes=keys.nbytes)
+        keys, sizes, key_bytes = measure(self.sources, check)
+        return replace(self, keys=keys, sizes=sizes, key_bytes=key_bytes)
 
     def load(self) -> planner.Load:
         held, gathered, layout = self._held(), 0, self.layout
         if self.keys is not None:
-            held[f"{len(self.keys):,} groups"] = costs.groups(len(self.keys), self.keys.nbytes)
+            held[f"{len(self.keys):,} groups"] = costs.groups(len(self.keys), self.key_bytes)
             small = self.sizes[is_small(self.sizes, layout)]
             gathered = int(small.max(initial=0)) * gathered_row(layout)
         return planner.Load(
@@ -136,11 +169,7 @@ def open_input(
     if isinstance(data, Result):
         raise UsageError("The data comes first. For a result's rows, pass its .table.")
     columns = names("column", options.column)
-    # Format 1 read every integer as a word, whatever it held, so it has no form to hand on.
-    has_form = (
-        centers and centers.result is not None and centers.result.origin.record.get("format") != 1
-    )
-    form = options.bits or (centers.default("bits") if centers and has_form else None)
+    form = options.bits or (centers.bit_form if centers else None)
     source = open_source(
         data,
         columns or (centers and centers.default("column")) or (),

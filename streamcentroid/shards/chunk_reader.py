@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamcentroid.errors import InputError
-from streamcentroid.shards.arrays import convert, plain, to_arrow, to_numpy
+from streamcentroid.shards.arrays import convert, nulls, plain, to_arrow, to_numpy
 from streamcentroid.shards.blocks import Array, gather, slices, tiles
 from streamcentroid.shards.chunks import Chunk, Tally, join
 from streamcentroid.shards.formats.base import BATCH_BYTES
@@ -64,6 +64,17 @@ def group_keys(array: pa.Array, kind: pa.DataType) -> pa.Array:
         values[np.isnan(values)] = np.nan
         return to_arrow(values, to_numpy(keys.is_valid()))
     return keys
+
+
+def _places(keys: pa.Array, every: pa.Array) -> Array:
+    """Where each key stands among all. Only the batch's are hashed, as Arrow copies those."""
+    import pyarrow.compute as pc
+
+    own = pc.dictionary_encode(keys, null_encoding="encode")
+    found = pc.index_in(every, own.dictionary)
+    present, places = np.flatnonzero(~nulls(found)), np.zeros(len(own.dictionary), np.int32)
+    places[to_numpy(found)[present]] = present
+    return places[to_numpy(own.indices)]
 
 
 @dataclass(frozen=True)
@@ -170,10 +181,8 @@ class ChunkReader:
     def _attach(self, chunk: Chunk, batch: pa.RecordBatch, wanted: Array | None) -> None:
         """Give a chunk its rows' groups, and the columns that are carried along."""
         if self.key is not None and self.keys is not None:
-            import pyarrow.compute as pc
-
             keys = group_keys(batch.column(self.key.name), self.key.type)
-            chunk.groups = to_numpy(pc.index_in(keys, self.keys))
+            chunk.groups = _places(keys, self.keys)
         if self.carry is not None:
             arrays = [convert(batch.column(kept.name), kept) for kept in self.carry]
             chunk.carried = pa.Table.from_arrays(arrays, schema=self.carry)

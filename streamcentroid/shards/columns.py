@@ -203,4 +203,6 @@ def comparable_type(kind: pa.DataType) -> pa.DataType:
     kind = plain_type(kind)
     if kind in TEXT:
         return pa.string()
+    if pa.types.is_decimal(kind) and kind.bit_width < 128:
+        return pa.decimal128(kind.precision, kind.scale)
     return {pa.binary_view(): pa.binary(), pa.float16(): pa.float32()}.get(kind, kind)

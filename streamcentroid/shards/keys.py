@@ -1,6 +1,10 @@
-"""The groups of an input: every value of its key column, with its number of rows."""
+"""The groups of an input: every value of its key column, with its number of rows.
 
-from collections.abc import Callable, Iterable
+Only the columns of the key and of the conditions are read, and no vector.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,64 +16,92 @@ from streamcentroid.shards.arrays import to_arrow, to_numpy
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunk_reader import group_keys, selected
 from streamcentroid.shards.columns import common_type
-from streamcentroid.shards.input_files import side_by_side
 from streamcentroid.shards.respelling import respell
 from streamcentroid.shards.source import Source
 from streamcentroid.shards.spans import Piece
+from streamcentroid.threads import map_on_threads
 
 Counts = tuple[pa.Array, Array]
-Check = Callable[[int, int], None]
+Check = Callable[[int, int], None]  # is told the groups so far and their keys' bytes, and may raise
 BATCH_ROWS = 1 << 14
+LENGTHS = 1 << 24  # a digest's low bits hold its key's length
 
 
-def combine(counts: list[Counts]) -> Counts:
-    """Add up the counts of equal keys. The keys come out sorted, with null last."""
-    every = pa.concat_arrays([keys for keys, _ in counts])
-    keys = every.unique().sort()
-    weights = np.concatenate([sizes for _, sizes in counts])
-    return keys, np.bincount(to_numpy(pc.index_in(every, keys)), weights, len(keys)).astype(int)
+def _wanted(source: Source, piece: Piece) -> Iterator[pa.Array]:
+    """The keys of the rows that meet the conditions. Without a key column, they are all null."""
+    reader, key = source.reader, source.reader.key
+    for span in piece:
+        for _, batch in span.batches(
+            reader.other_columns, min(BATCH_ROWS, reader.batch_rows(span))
+        ):
+            try:
+                keys = group_keys(batch[key.name], key.type) if key else pa.nulls(len(batch))
+            except pa.ArrowInvalid as error:
+                assert key
+                raise InputError(
+                    f'{span.name}: "{key.name}" does not fit {key.type}, the type that the '
+                    f"other files need: {error}. Rewrite them with one type."
+                ) from error
+            wanted = selected(reader.conditions, batch)
+            yield keys if wanted is None else keys.filter(to_arrow(wanted))
 
 
-def _total(counts: Iterable[Counts], kind: pa.DataType, check: Check) -> Counts:
-    waiting, size = [(pa.nulls(0, kind), np.zeros(0, int))], 0
-    for found in counts:
-        waiting.append(found)
-        size += found[0].nbytes
-        if size > max(8 * BATCH_ROWS, waiting[0][0].nbytes // 2):
-            waiting, size = [combine(waiting)], 0
-            check(len(waiting[0][0]), waiting[0][0].nbytes)
-    return combine(waiting)
+def matching_rows(source: Source, threads: int) -> int:
+    """How many rows meet the conditions."""
+    counts = map_on_threads(lambda p: sum(map(len, _wanted(source, p))), source.pieces, threads)
+    return sum(counts)
 
 
-def _census(source: Source, key: pa.Field, check: Check) -> Counts:
-    """Count the rows that meet the conditions, by key."""
-    reader = source.reader
+class _Census:
+    """Counts by key, from any thread. New ones wait until they are worth a merge."""
 
-    def batches(piece: Piece) -> Iterable[Counts]:
-        for span in piece:
-            for _, batch in span.batches(reader.other_columns, BATCH_ROWS):
-                try:
-                    keys = group_keys(batch.column(key.name), key.type)
-                except pa.ArrowInvalid as error:
-                    raise InputError(
-                        f'{span.name}: "{key.name}" does not fit {key.type}, the type that the '
-                        f"other files need: {error}. Rewrite them with one type."
-                    ) from error
-                wanted = selected(reader.conditions, batch)
-                found = pc.value_counts(keys if wanted is None else keys.filter(to_arrow(wanted)))
-                yield found.field("values"), to_numpy(found.field("counts"))
+    def __init__(self, kind: pa.DataType, check: Check) -> None:
+        self._keys, self._sizes = [pa.nulls(0, kind)], [np.zeros(0, int)]
+        self._waiting, self._check, self._lock = 0, check, threading.Lock()
 
-    def count(piece: Piece) -> Counts:
-        return _total(batches(piece), key.type, check)
+    def add(self, keys: pa.Array, weight: int) -> None:
+        found = pc.value_counts(keys)
+        with self._lock:
+            self._check(len(self._keys[0]), self._keys[0].nbytes)
+            self._keys.append(found.field("values"))
+            self._sizes.append(weight * to_numpy(found.field("counts")))
+            self._waiting += self._keys[-1].nbytes
+            if self._waiting > max(8 * BATCH_ROWS, self._keys[0].nbytes // 2):
+                self.merged()
 
-    return _total(side_by_side(count, source.pieces, source.listing.is_remote), key.type, check)
+    def merged(self) -> Counts:
+        """The keys come out sorted, with null last."""
+        every, self._keys, self._waiting = pa.concat_arrays(self._keys), [], 0
+        ranks = to_numpy(pc.rank(every, tiebreaker="dense")).astype(int) - 1
+        self._sizes = [np.bincount(ranks, np.concatenate(self._sizes)).astype(int)]
+        examples = np.empty(len(self._sizes[0]), int)
+        examples[ranks] = np.arange(len(ranks))
+        self._keys = [every.take(to_arrow(examples))]
+        del every
+        pa.default_memory_pool().release_unused()
+        return self._keys[0], self._sizes[0]
 
 
-def key_together(source: Source, also: Source | None, check: Check) -> Counts:
-    """Give both sources the same group numbers, and count the first's rows. No vector is read.
+def _count(
+    sources: list[Source],
+    threads: int,
+    check: Check,
+    kind: pa.DataType,
+    change: Callable[..., pa.Array],
+) -> Counts:
+    """The keys of all the sources, each with its rows in the first."""
+    census = _Census(kind, check)
 
-    `check` is told the number of groups and their keys' bytes as they grow, and may refuse them.
-    """
+    def count(work: tuple[Source, Piece]) -> None:
+        for keys in _wanted(*work):
+            census.add(change(keys), weight=work[0] is sources[0])
+
+    list(map_on_threads(count, [(s, piece) for s in sources for piece in s.pieces], threads))
+    return census.merged()
+
+
+def key_together(source: Source, also: Source | None, check: Check, threads: int = 1) -> Counts:
+    """Give both sources the same group numbers, and count the first's rows."""
     if also:
         respell(also, source)
     sources = [source, also] if also else [source]
@@ -80,9 +112,21 @@ def key_together(source: Source, also: Source | None, check: Check) -> Counts:
             f'"{fields[0].name}" has type {fields[0].type} in the data and {fields[1].type} in '
             "the centers. Rewrite one of them, so that their groups can be matched."
         )
-    key = fields[0].with_type(kind)
-    own, *others = (_census(each, key, check) for each in sources)
-    keys, sizes = combine([own, *((found, 0 * counts) for found, counts in others)])
     for each in sources:
-        each.reader = replace(each.reader, key=key, keys=keys)
+        each.reader = replace(each.reader, key=fields[0].with_type(kind))
+    keys, sizes = _count(sources, threads, check, kind, lambda keys: keys)
+    for each in sources:
+        each.reader = replace(each.reader, keys=keys)
     return keys, sizes
+
+
+def _digests(keys: pa.Array) -> pa.Array:
+    values = keys.cast(pa.large_binary()).fill_null(b"").to_pylist()
+    digests = [hash(v) // LENGTHS * LENGTHS + min(len(v), LENGTHS - 1) for v in values]
+    return to_arrow(np.array(digests, np.int64))
+
+
+def measure(sources: list[Source], check: Check) -> tuple[pa.Array, Array, int]:
+    """For keys of text that are too long to hold: their digests, their rows, and their bytes."""
+    digests, sizes = _count(sources, 1, check, pa.int64(), _digests)
+    return digests, sizes, int((to_numpy(digests) % LENGTHS + 9).sum())

@@ -27,10 +27,7 @@ from streamcentroid.passes.protocol import Algorithm
 from streamcentroid.results.pictures import Curve, Curves
 from streamcentroid.results.summaries import group_table
 from streamcentroid.shards.blocks import Array
-from streamcentroid.shards.chunk_reader import selected
-from streamcentroid.shards.input_files import side_by_side
-from streamcentroid.shards.source import Source
-from streamcentroid.shards.spans import Piece, piece_rows
+from streamcentroid.shards.spans import piece_rows
 from streamcentroid.verbs import stored
 
 
@@ -74,20 +71,6 @@ def sample(
     return runner.run(verb, source, settings)
 
 
-def _matching_rows(source: Source) -> int:
-    """How many rows meet --where. No vector is read."""
-    reader = source.reader
-
-    def count(piece: Piece) -> int:
-        batches = (
-            each for span in piece for _, each in span.batches(reader.other_columns, 1 << 14)
-        )
-        masks = ((len(batch), selected(reader.conditions, batch)) for batch in batches)
-        return sum(size if mask is None else int(mask.sum()) for size, mask in masks)
-
-    return sum(side_by_side(count, source.pieces, source.listing.is_remote))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Sample(PickingVerb[SampleResult]):
     name, figure, result, adds_to_centers = "sample", "error", SampleResult, True
@@ -124,7 +107,7 @@ class Sample(PickingVerb[SampleResult]):
     def _sizes(self, opened: Input) -> list[int]:
         """Each group's rows, at most. A fraction of a small part must not be priced as of all."""
         if self.fraction and opened.keys is None and opened.source.reader.conditions:
-            return [_matching_rows(opened.source)]
+            return [opened.matching_rows]
         return opened.sizes.tolist()
 
     def _working(self, opened: Input, largest: int) -> Needs:

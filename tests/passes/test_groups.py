@@ -124,6 +124,7 @@ def test_a_group_without_usable_rows_is_left_out(route):
         ([Decimal("1.50")] * 4, ["1.50"]),
         (pa.array(["z", "a", "z", "a"]).dictionary_encode(), ["a", "z"]),
         (pa.nulls(4), [None]),
+        (pa.array([Decimal("1.5"), Decimal("-2")] * 2, pa.decimal32(5, 1)), ["-2.0", "1.5"]),
         (pa.array([1, 2, 1, 2], pa.time64("ns")), ["00:00:00.000000001", "00:00:00.000000002"]),
     ],
 )
