@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from streamcentroid.algorithms.kcenter import centers, pooling, traversal, tuning
+from streamcentroid.algorithms.kcenter import pooling, traversal, tuning
 
 PLAN = pooling.Plan
 
@@ -23,6 +23,6 @@ def shrink(patch, pool, inner, spilled=0, held_picks=None):
     patch(tuning, "RECENT_PICKS", 2 + inner // 4)
     patch(tuning, "UNFILTERED", 0)
     patch(tuning, "SPILLED_VALUES", 4096)
-    patch(centers, "CODED_FROM", 6)
+    patch(tuning, "FEW_CENTERS", 6)
     patch(traversal, "BOXED_FROM", 4)
     patch(traversal, "TINY", 0)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from streamcentroid.metrics.base import DistanceFilter, Estimates
-from streamcentroid.metrics.code_filter import CodeFilter, Found
+from streamcentroid.metrics.code_filter import Aim, CodeFilter, Found, Searched
 from streamcentroid.metrics.search import TILE as TILE
-from streamcentroid.metrics.search import Block, Search, least
+from streamcentroid.metrics.search import Block, Search, as_run, least
 from streamcentroid.shards.blocks import Array, gather, tiles
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 BLOCK = 1024  # centers
 SEARCHED = 1 << 20  # values in the rows of one search
-CODED_FROM = 32  # centers, for which bounds are worth encoding the rows
 TINY = 1 << 12  # values, under which a filter costs more than it saves
 BOXED_FROM = 16  # centers, or rows of a pool
 
@@ -45,11 +44,6 @@ def to_memo(bounds: Array, met: int) -> Array:
     bits &= 0xFFFFFFFF00000000
     bits |= met
     return memo
-
-
-def _run(at: Array) -> Array | slice:
-    """Rising positions, as a slice if they leave no gap."""
-    return slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
 
 
 def _narrow(at: Array, keep: Array) -> Array:
@@ -140,36 +134,30 @@ class Centers:
             return alive
         met = _met(memo)
         if tree := self._tree():
-            due = _narrow(alive, met[_run(alive)] < len(self))
+            due = _narrow(alive, met[as_run(alive)] < len(self))
             memo[due] = to_memo(tree.nearest(gather(x, due), threshold)[1], len(self))
-            return _narrow(alive, memo[_run(alive)] >= threshold)
-        if isinstance(self.filter, CodeFilter) and len(self) >= CODED_FROM:
-            due = _narrow(alive, met[_run(alive)] < len(self))
+            return _narrow(alive, memo[as_run(alive)] >= threshold)
+        if isinstance(self.filter, CodeFilter):  # whose own bounds are too loose to keep
+            due = _narrow(alive, met[as_run(alive)] < len(self))
             enough = threshold * (1 - 2**-18) - 1e-300  # so that its memo, rounded up, is under too
-            for tile in tiles(len(due), x.shape[1], SEARCHED):
-                self._tighten_exactly(x, memo, due[tile], enough)
-            return _narrow(alive, memo[_run(alive)] >= threshold)
-        for start, end in self._spans(int(met[_run(alive)].min()), 32):
-            due = _narrow(alive, met[_run(alive)] < end)
+            found = Found(np.zeros(len(due), np.int64), memo[due], met[due].astype(np.int64))
+            self.search(x, due, found, Aim(enough, is_exact=False))
+            memo[due] = np.minimum(to_memo(found.keys, 0), memo[due])
+            met[due] = found.met
+            return _narrow(alive, memo[as_run(alive)] >= threshold)
+        for start, end in self._spans(int(met[as_run(alive)].min()), 32):
+            due = _narrow(alive, met[as_run(alive)] < end)
             for tile in tiles(len(due), max(x.shape[1], end - start), TILE):
-                some = _run(due[tile])
+                some = as_run(due[tile])
                 estimates = self._estimate(gather(x, some), start, end)
                 bounds = to_memo(estimates.upper(least(estimates.table)), 0)
                 np.minimum(bounds, memo[some], out=bounds)
                 _met(bounds)[:] = end
                 memo[some] = bounds
-            alive = _narrow(alive, memo[_run(alive)] >= threshold)
+            alive = _narrow(alive, memo[as_run(alive)] >= threshold)
             if not len(alive):
                 break
         return alive
-
-    def _tighten_exactly(self, x: Array, memo: Array, at: Array, enough: float) -> None:
-        """Codes' own bounds are too loose to keep, so the reference gives them."""
-        found = Found(np.zeros(len(at), np.int64), memo[at], _met(memo)[at].astype(np.int64))
-        self._search(gather(x, _run(at)), found, enough)
-        bounds = np.minimum(to_memo(found.keys, 0), memo[at])
-        _met(bounds)[:] = found.met
-        memo[at] = bounds
 
     def settle_farthest(self, x: Array, memo: Array, at: Array, known: float) -> Array:
         """Bounds for the rows `at`, exact for any that could be the farthest and reach `known`."""
@@ -194,15 +182,16 @@ class Centers:
             blocks = [self._vectors(*span) for span in self._spans(0, len(self))]
             table = self.metric.table(x, np.concatenate(blocks))
             return table.argmin(axis=1), least(table)
-        self._search(x, found, -np.inf)
+        self.search(x, np.arange(len(x)), found, Aim())
         return found.labels, found.keys
 
-    def _search(self, x: Array, found: Found, enough: float) -> None:
-        for tile in tiles(len(x), x.shape[1], SEARCHED):
+    def search(self, x: Array, places: Array, found: Found, aim: Aim) -> None:
+        """Lower what is `found` for the rows at these rising places."""
+        for tile in tiles(len(places), x.shape[1], SEARCHED):
             part = Found(*(each[tile] for each in found))
-            search = Search(self.filter, x[tile], part, enough)
+            search = Search(self.filter, Searched(self.metric, x, places[tile], part, aim))
             for start, end in self._spans(int(part.met.min()) // BLOCK * BLOCK, BLOCK):
-                (at,) = (part.keys >= enough).nonzero()
+                (at,) = (part.keys >= aim.enough).nonzero()
                 if not len(at):
                     break
                 if len(due := _narrow(at, part.met[at] < end)):

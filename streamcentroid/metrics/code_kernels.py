@@ -8,39 +8,45 @@ from typing import Any
 
 import numpy as np
 
+from streamcentroid.metrics.codes import LONGEST_HALF, SEGMENT
 from streamcentroid.metrics.instructions import TILE_ROWS, tile
 from streamcentroid.metrics.jit import inlined, kernel, trailing_zeros
 from streamcentroid.metrics.reference_kernels import length
-from streamcentroid.metrics.simd import BINS, bins_within, lowest
+from streamcentroid.metrics.simd import BINS, bins_within, longer_half, lowest, prefetch
 from streamcentroid.shards.blocks import Array
 
 STRIP = 4 * TILE_ROWS
+AHEAD = 2  # rows, that are fetched from memory meanwhile
 SCALE, SQUARE, ERROR = -3, -2, -1  # the last floats of a code
 
 
 @kernel
-def round_rows(x: Array, frame: Any, values: Array, sums: Array, work: Any) -> None:
+def round_rows(x: Array, at: Array, frame: Any, values: Array, sums: Array, work: Any) -> None:
     """`Quantiser._round`."""
     origin, zoom, levels, on_sphere = frame
     reference, point, bits = work
-    for i in range(len(x)):
-        row, out = x[i], values[i]
+    for i in range(len(at)):
+        row, out = x[at[i]], values[i]
         shrink = 1 / length(row, reference) if on_sphere else 1.0
         for j in range(len(row)):
             point[j] = (row[j] * shrink - origin[j]) * zoom
-        top = np.int32(0)
+        prefetch(x, at[min(i + AHEAD, len(at) - 1)])
+        top, longest = np.int32(0), np.float32(0)
         for j in range(len(row)):  # floats sort as their bits do, and integer maxima vectorise
             top = max(top, np.int32(bits[j] & 0x7FFFFFFF))
+        for start in range(0, len(row), SEGMENT):
+            longest = max(longest, longer_half(point, start))
         bits[-1] = top
         peak, square, loss = point[-1], np.int32(0), np.int32(0)
-        stretch, fine = np.float32(levels) / peak, np.float32(2 * levels)
+        scale = max(peak / np.float32(levels), np.sqrt(longest) / np.float32(LONGEST_HALF))
+        stretch, fine = np.float32(1) / scale, np.float32(2 * levels)
         for j in range(len(row) if 0 < stretch < np.inf else 0):
             exact = point[j] * stretch
             rounded = np.rint(exact)
             value, lost = np.int32(rounded), np.int32(np.int32(abs(exact - rounded) * fine) + 1)
             out[j] = value
             square, loss = np.int32(square + value * value), np.int32(loss + lost * lost)
-        sums[0, i], sums[1, i], sums[2, i] = peak, square, loss
+        sums[i, 0], sums[i, 1], sums[i, 2], sums[i, 3] = peak, scale, square, loss
 
 
 @kernel
@@ -57,10 +63,10 @@ def fill_strip(
         factors[i] = -2 * floats[at[i], SCALE]
         for j in range(BINS):
             least[i, j] = np.inf
-    _, steps, columns = words.shape
+    columns = words.shape[2]
     for block in range(start // columns, (end + columns - 1) // columns):
         for i in range(0, len(at), TILE_ROWS):
-            tile(tag, rows, factors, words, terms, out, least, i, block, steps)
+            tile(tag, rows, factors, words, terms, out, least, i, block)
 
 
 @inlined
@@ -121,16 +127,20 @@ def score_limit(reach: float, error: float, square: float) -> float:
 
 @inlined
 def candidates(
-    scores: Array, least: Array, errors: Array, worst: float, reach: float, own: float, out: Array
+    scores: Array, least: Array, margins: Any, reach: float, own: float, out: Array
 ) -> int:
-    """List the centers that may be within `reach` of a row's code, and count them."""
-    found, limit = 0, score_limit(reach, worst, own)
+    """List the centers that may be within `reach` of a row's code, and count them.
+
+    `margins` has the centers' errors, the worst of them, and the share of each to allow for.
+    """
+    errors, worst, share = margins
+    found, limit = 0, score_limit(reach, share * worst, own)
     bins = bins_within(least, limit)
     while bins:
         start, bins = trailing_zeros(bins), bins & bins - 1
         for step in range((len(errors) - start + BINS - 1) // BINS):
             j = np.uint64(start + step * BINS)
-            if scores[j] <= limit and scores[j] <= score_limit(reach, errors[j], own):
+            if scores[j] <= limit and scores[j] <= score_limit(reach, share * errors[j], own):
                 out[found] = j
                 found += 1
     return found
@@ -147,10 +157,8 @@ def within(
             return first, found
         for i in range(_fill_from(values, floats, first, centers, strip)):
             row, own = first + i, floats[first + i, SQUARE]
-            out = pairs[1, found:]
-            for _ in range(
-                candidates(strip[3][i], strip[4][i], errors, worst, reach[row], own, out)
-            ):
+            out, margins = pairs[1, found:], (errors, worst, 1.0)
+            for _ in range(candidates(strip[3][i], strip[4][i], margins, reach[row], own, out)):
                 pairs[0, found] = row
                 found += 1
     return len(values), found

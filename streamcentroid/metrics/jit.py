@@ -1,7 +1,10 @@
 """How kernels are compiled."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
@@ -14,8 +17,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
+@cache
+def _package_digest() -> int:
+    return zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, except that a full disk or a damaged entry only costs a compilation."""
+    """numba's cache, except that a full disk or a damaged entry only costs a compilation.
+
+    numba watches a kernel's own file alone. Ours also use this package's helpers and constants.
+    """
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), _package_digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamcentroid.metrics.base import frozen
-from streamcentroid.metrics.codes import Codes
+from streamcentroid.metrics.codes import LEVELS, SEGMENT, Codes
 from streamcentroid.shards.blocks import Array, slices, tiles
 
 if TYPE_CHECKING:
     from streamcentroid.metrics.instructions import Instruction
 
 Operands = tuple[Array, Array, Any, Any]
-EXACT_COLUMNS = 1024  # 127² times this is under 2²⁴, so float32 adds them exactly
+EXACT_COLUMNS = 256 * SEGMENT  # each segment adds under 2¹⁶, so float32 adds these exactly
 TABLE = 1 << 18  # values in a block of a table
 PAIRS = 1 << 16  # in a batch, about
 
@@ -92,17 +92,15 @@ class CompiledCodes(PackedCodes):
     def __init__(self, codes: Codes, instruction: "Instruction") -> None:
         from streamcentroid.metrics.instructions import tag
 
-        self.codes, self._instruction = codes, instruction
+        self.codes = codes
         count, columns = len(codes), instruction.columns
-        values = np.zeros((count + -count % columns, codes.values.shape[1]), instruction.dtype)
+        values = np.zeros((count + -count % columns, codes.values.shape[1]), np.int8)
         values[:count] = codes.values
-        words = values.view(np.int32).reshape(len(values) // columns, columns, -1)
-        packed = _aligned((len(words), words.shape[2], columns), np.int32)
-        packed[:] = words.transpose(0, 2, 1)
-        terms = np.zeros((3, len(values)), np.float32)
-        if instruction.offset:
-            terms[0].view(np.int32)[:] = -instruction.offset * values.sum(axis=1, dtype=np.int32)
-        terms[1, :count], terms[2, :count], terms[2, count:] = codes.scales, codes.squares, np.inf
+        words = np.hstack([values.view(np.int32), instruction.starts(values)])
+        packed = _aligned((len(words) // columns, words.shape[1], columns), np.int32)
+        packed[:] = words.reshape(len(packed), columns, -1).transpose(0, 2, 1)
+        terms = np.zeros((2, len(values)), np.float32)
+        terms[0, :count], terms[1, :count], terms[1, count:] = codes.scales, codes.squares, np.inf
         self._centers = tag(instruction), instruction.offset, packed, terms, codes.errors.copy()
         self.worst_error = float(codes.errors.max())
 
@@ -115,7 +113,7 @@ class CompiledCodes(PackedCodes):
         from streamcentroid.metrics.simd import BINS
 
         data = frozen(np.require(rows.data, None, ["C", "A"]))
-        staged = np.zeros((STRIP, rows.values.shape[1]), self._instruction.dtype)
+        staged = np.zeros((STRIP, rows.values.shape[1]), np.uint8)
         out = _aligned((STRIP, self._centers[3].shape[1] + 16), dtype)  # rows in other cache sets
         least, factors = _aligned((STRIP, BINS), np.float32), np.zeros(STRIP, np.float32)
         strip = staged, staged.view(np.int32), factors, out, least, np.arange(STRIP)
@@ -155,9 +153,11 @@ def _aligned(shape: tuple[int, ...], dtype: type[np.number]) -> Array:
 
 
 def reproduces_blas(instruction: "Instruction") -> bool:
-    """Whether it gives the same table on a probe of every value, in tiles both whole and ragged."""
-    data = (np.arange(70 * 32) ** 2 // 7 % 255 - 127).astype(np.int8).reshape(70, 32)
-    data[0], data[1], data[:, -12:] = 127, -127, 0
+    """Whether it gives the same table on a probe with extreme values and ragged tiles."""
+    data = (np.arange(70 * 96) ** 2 // 7 % 61 - 30).astype(np.int8).reshape(70, 96)
+    data[:30], data[:, -12:] = 0, 0
+    data[:30, :8] = (np.arange(240) % (2 * LEVELS + 1) - LEVELS).reshape(30, 8)
+    data[0, :8], data[1, :8] = LEVELS, -LEVELS
     probe = Codes(data)
     found = CompiledCodes(probe, instruction).products(probe)
     return np.array_equal(found, PackedCodes(probe).products(probe))

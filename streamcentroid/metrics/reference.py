@@ -4,8 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from streamcentroid.metrics.base import frozen
-from streamcentroid.shards.blocks import Array
+from streamcentroid.metrics.base import Metric, frozen
+from streamcentroid.shards.blocks import Array, gather
 
 
 @cache
@@ -24,6 +24,18 @@ def _runs(width: int) -> Array:
 
 def reference_work(width: int) -> tuple[Array, Array, Array, Array]:
     return _runs(width), np.empty(64), np.zeros(width), np.empty(width)
+
+
+def is_readable(x: Array) -> bool:
+    """Whether kernels take these rows as they are."""
+    return x.dtype in ("f4", "f8") and x.flags.c_contiguous and x.flags.aligned
+
+
+def readable(metric: Metric, x: Array, at: Array) -> tuple[Array, Array]:
+    """Rows that kernels take, and the positions of `x[at]` among them."""
+    if not is_readable(x):
+        x, at = metric.unscaled(gather(x, at)), np.arange(len(at))
+    return frozen(x), np.ascontiguousarray(at, np.int64)
 
 
 def keys_at(x: Array, rows: Array, y: Array, columns: Array, on_sphere: bool) -> Array:

@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 
 from streamcentroid.metrics.base import DistanceFilter, Estimates
-from streamcentroid.metrics.code_filter import CodeFilter, Found
-from streamcentroid.metrics.codes import Codes, Quantiser
-from streamcentroid.shards.blocks import Array, gather, tiles
+from streamcentroid.metrics.code_filter import CodeFilter, Searched
+from streamcentroid.shards.blocks import Array, gather, thinned, tiles
 
 TILE = 1 << 19  # values in a block of rows, and in its table
 CROWD = 1 / 32  # of the centers
 FEW_ROWS = 8  # that cost less with all their candidates than another filter does to set up
-PACKED_FROM = 16  # centers; for fewer, codes take more room than they do and save no time
 MOVES = 3  # of a filter's origin, in one search
 
 
@@ -28,6 +26,11 @@ def least(table: Array) -> Array:
     if table.flags.f_contiguous:
         return table.min(axis=1)
     return table[np.arange(len(table)), table.argmin(axis=1)]
+
+
+def as_run(at: Array) -> Array | slice:
+    """Rising positions, as a slice if they leave no gap."""
+    return slice(at[0], at[-1] + 1) if at[-1] - at[0] == len(at) - 1 else at
 
 
 def _firsts(x: Array) -> Array:
@@ -52,9 +55,7 @@ class Block:
 
     @cached_property
     def packed(self) -> Any:
-        if isinstance(self.filter, CodeFilter) and len(self.vectors) >= PACKED_FROM:
-            return self.filter.pack(self.vectors)
-        return None
+        return self.filter.pack(self.vectors) if isinstance(self.filter, CodeFilter) else None
 
     def under(self, distance_filter: DistanceFilter) -> "Block":
         block = Block(distance_filter, self.vectors, 0)
@@ -63,20 +64,19 @@ class Block:
 
 
 class Search:
-    """Rows, and what is `found` for them. A row may stop early once its key is under `enough`."""
+    def __init__(self, distance_filter: DistanceFilter, rows: Searched) -> None:
+        self._filter, self._rows, self._found = distance_filter, rows, rows.found
 
-    def __init__(
-        self, distance_filter: DistanceFilter, x: Array, found: Found, enough: float = -np.inf
-    ) -> None:
-        self._filter, self._x, self._found, self._enough = distance_filter, x, found, enough
-        self._coded: tuple[Array, Codes, Quantiser] | None = None
+    def _vectors(self, at: Array) -> Array:
+        return gather(self._rows.x, as_run(self._rows.places[at]))
 
     def meet(self, block: Block, at: Array) -> None:
         """Lower what is found for the rows at these rising positions."""
         moves = MOVES
         while len(at := self._settle(block, at, is_patient=len(at) <= FEW_ROWS)):
             if len(at) > FEW_ROWS:
-                moved = block.filter.around(self._x[at[:: -(-len(at) // 32)]]) if moves else None
+                some = at[thinned(len(at), 32)]
+                moved = block.filter.around(self._vectors(some)) if moves else None
                 moves -= moved is not None
                 if not (closer := moved or block.filter.more_precise()):
                     self._settle(block, at, is_patient=True)
@@ -85,30 +85,18 @@ class Search:
 
     def _settle(self, block: Block, at: Array, is_patient: bool) -> Array:
         """Returns the rows that drowned, or were not tried as most before them had."""
-        if block.packed:
-            return self._settle_by_codes(block, at, is_patient)
+        if isinstance(block.filter, CodeFilter) and block.packed:
+            return block.filter.settle(self._rows, at, block.packed, block.numbers, is_patient)
         drowned, lost = [at[:0]], 0
-        for tile in tiles(len(at), max(self._x.shape[1], len(block.vectors)), TILE):
+        for tile in tiles(len(at), max(self._rows.x.shape[1], len(block.vectors)), TILE):
             if 4 * lost > 3 * tile.start:
                 return np.concatenate([*drowned, at[tile.start :]])
             drowned.append(self._settle_by_table(block, at[tile], is_patient))
             lost += len(drowned[-1])
         return np.concatenate(drowned)
 
-    def _settle_by_codes(self, block: Block, at: Array, is_patient: bool) -> Array:
-        assert isinstance(block.filter, CodeFilter)
-        if self._coded is None:
-            x = self._filter.metric.unscaled(self._x)
-            self._coded = x, block.filter.quantiser.encode(x), block.filter.quantiser
-        x, codes, quantiser = self._coded
-        if block.filter.quantiser is not quantiser:
-            codes = Codes(np.empty_like(codes.data))
-            codes.data[at] = block.filter.quantiser.encode(gather(x, at)).data
-        centers = block.packed, block.numbers
-        return block.filter.settle((x, codes), at, *centers, self._found, self._enough, is_patient)
-
     def _settle_by_table(self, block: Block, at: Array, is_patient: bool) -> Array:
-        x = self._x[at[0] : at[-1] + 1] if at[-1] - at[0] < len(at) else gather(self._x, at)
+        x = self._vectors(at)
         estimates = block.filter.estimate(x, block.prepared)
         best = estimates.table.argmin(axis=1)
         keys, drowned = estimates.table[np.arange(len(x)), best], at[:0]

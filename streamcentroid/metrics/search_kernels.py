@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from streamcentroid.metrics.code_kernels import (
+    AHEAD,
     ERROR,
     SQUARE,
     STRIP,
@@ -15,19 +16,35 @@ from streamcentroid.metrics.code_kernels import (
 )
 from streamcentroid.metrics.jit import inlined, kernel
 from streamcentroid.metrics.reference_kernels import key, lift
-from streamcentroid.metrics.simd import lowest
+from streamcentroid.metrics.simd import lowest, prefetch
 from streamcentroid.shards.blocks import Array
+
+FAR = 16  # times the squared margin; under this, rounding tends to part a row from its center
 
 
 @inlined
 def _try_center(i: int, j: int, rows: Any, block: Any, work: Any) -> float:
     """Let row `i`, already lifted, meet center `j`. Returns its distance so far, in units."""
-    _, labels, keys, _, _ = rows
+    _, _, labels, keys, _, _ = rows
     y, sizes, numbers, _, unit = block
     exact = key(work[3], y[j], sizes[j], work[0], work[1])
     if exact < keys[i] or (exact == keys[i] and numbers[j] < labels[i]):
         labels[i], keys[i] = numbers[j], exact
     return np.sqrt(keys[i]) / unit
+
+
+@kernel
+def settle_plainly(rows: Any, block: Any, at: Array, enough: float, work: Any) -> None:
+    """Let the rows `at` meet a few centers by the reference alone, until a key is low `enough`."""
+    x, places, _, keys, met, _ = rows
+    y, _, numbers, on_sphere, _ = block
+    for place, i in enumerate(at):
+        lift(x[places[i]], on_sphere, work)
+        prefetch(x, places[at[min(place + AHEAD, len(at) - 1)]])
+        for j in range(len(y)):
+            if met[i] < numbers[j + 1] and keys[i] >= enough:
+                _try_center(i, j, rows, block, work)
+                met[i] = numbers[j + 1]
 
 
 @kernel
@@ -46,10 +63,11 @@ def settle(
     """Let the rows `at` meet a block of centers, `step` at a time, until a key is under `enough`.
 
     A row with a `crowd` of candidates is marked as drowned. So are all, once most have been.
+    With only a `rough_share` of the margin, a key may be to a center that is all but the nearest.
     """
-    x, _, keys, met, drowned = rows
+    x, places, _, keys, met, drowned = rows
     y, _, numbers, on_sphere, unit = block
-    enough, step, crowd = limits
+    enough, step, crowd, rough_share = limits
     due, rivals = lists
     for start in range(0, len(y), step):
         end = min(start + step, len(y))
@@ -70,15 +88,19 @@ def settle(
             for place, i in enumerate(some):
                 scores, least = strip[3][place][start:], strip[4][place]
                 own, error, best = floats[i, SQUARE], floats[i, ERROR], lowest(least)
-                if best <= score_limit(np.sqrt(keys[i]) / unit + error, worst, own):
-                    lift(x[i], on_sphere, work)
+                gap = np.sqrt(keys[i]) / unit
+                is_far = min(gap * gap, best + own) > FAR * (error + worst) ** 2
+                share = rough_share if is_far else 1.0
+                if best <= score_limit(gap + share * error, share * worst, own):
+                    lift(x[places[i]], on_sphere, work)
                     likeliest = place_of(scores, least, best)  # its key rules most others out
-                    reach = _try_center(i, start + likeliest, rows, block, work) + error
-                    found = candidates(scores, least, errors, worst, reach, own, rivals)
+                    reach = _try_center(i, start + likeliest, rows, block, work) + share * error
+                    found = candidates(scores, least, (errors, worst, share), reach, own, rivals)
                     if found > 8 + crowd * (end - start):
                         drowned[i], lost = True, lost + 1
                         continue
                     for j in rivals[:found]:
-                        if j != likeliest and scores[j] <= score_limit(reach, errors[j], own):
-                            reach = _try_center(i, start + j, rows, block, work) + error
+                        limit = score_limit(reach, share * errors[j], own)
+                        if j != likeliest and scores[j] <= limit:
+                            reach = _try_center(i, start + j, rows, block, work) + share * error
                 met[i] = numbers[end]

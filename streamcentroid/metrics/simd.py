@@ -7,6 +7,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from streamcentroid.metrics.codes import SEGMENT
+
 BINS = 32  # each row's least score is kept for each center's number modulo this
 I32, F32, F64 = ir.IntType(32), ir.FloatType(), ir.DoubleType()
 
@@ -22,17 +24,21 @@ class Emitter:
     def __init__(self, context: Any, builder: Any, lanes: int) -> None:
         self._context, self._builder, self._lanes = context, builder, lanes
 
-    def _pointer(self, array: tuple[Any, Any], index: list[Any], element: Any, count: int) -> Any:
+    def pointer(self, array: tuple[Any, Any], index: list[Any], element: Any, count: int) -> Any:
         held = self._context.make_array(array[0])(self._context, self._builder, array[1])
         at = [cgutils.intp_t(i) if isinstance(i, int) else i for i in index]
         pointer = cgutils.get_item_pointer(self._context, self._builder, array[0], held, at)
         return self._builder.bitcast(pointer, ir.VectorType(element, count).as_pointer())
 
+    def length(self, array: tuple[Any, Any], axis: int) -> Any:
+        held = self._context.make_array(array[0])(self._context, self._builder, array[1])
+        return self._builder.extract_value(held.shape, axis)
+
     def load(self, element: Any, array: tuple[Any, Any], *index: Any) -> Any:
-        return self._builder.load(self._pointer(array, [*index], element, self._lanes), align=4)
+        return self._builder.load(self.pointer(array, [*index], element, self._lanes), align=4)
 
     def broadcast(self, element: Any, array: tuple[Any, Any], *index: Any) -> Any:
-        return self.repeat(self._builder.load(self._pointer(array, [*index], element, 1), align=4))
+        return self.repeat(self._builder.load(self.pointer(array, [*index], element, 1), align=4))
 
     def repeat(self, one: Any) -> Any:
         one = self._builder.bitcast(one, ir.VectorType(getattr(one.type, "element", one.type), 1))
@@ -40,7 +46,7 @@ class Emitter:
         return self._builder.shuffle_vector(one, one, zeros)
 
     def store(self, value: Any, array: tuple[Any, Any], *index: Any) -> None:
-        pointer = self._pointer(array, [*index], value.type.element, self._lanes)
+        pointer = self.pointer(array, [*index], value.type.element, self._lanes)
         self._builder.store(value, pointer, align=4)
 
 
@@ -93,4 +99,36 @@ def _eight_sums(context: Any, point: Any, y: Any, size: Any, start: Any, steps: 
     return numba.float64(point, y, size, numba.intp, numba.intp), emit
 
 
+def _longer_half(context: Any, point: Any, start: Any) -> Any:
+    """The greater squared length of the even pairs and the odd pairs of a segment."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def some(lanes: range) -> Any:
+            return builder.shuffle_vector(sums, sums, ir.VectorType(I32, len(lanes))([*lanes]))
+
+        sums = Emitter(context, builder, SEGMENT).load(F32, (point, values[0]), values[1])
+        sums = builder.fmul(sums, sums)
+        while (half := sums.type.count // 2) > 2:
+            sums = builder.fadd(some(range(half)), some(range(half, 2 * half)))
+        sums = builder.fadd(some(range(0, 4, 2)), some(range(1, 4, 2)))
+        even, odd = (builder.extract_element(sums, I32(lane)) for lane in range(2))
+        return builder.select(builder.fcmp_ordered(">", even, odd), even, odd)
+
+    return numba.float32(point, numba.intp), emit
+
+
+def _prefetch(context: Any, x: Any, row: Any) -> Any:
+    """Start to bring a row into the CPU's cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line, emitter = cgutils.intp_t(512 // x.dtype.bitwidth), Emitter(context, builder, 1)
+        width = emitter.length((x, values[0]), 1)
+        with cgutils.for_range_slice(builder, cgutils.intp_t(0), width, line) as (j, _):
+            place = emitter.pointer((x, values[0]), [values[1], j], ir.IntType(8), 1)
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(3), I32(1))
+
+    return numba.void(x, numba.intp), emit
+
+
 lowest, bins_within, eight_sums = map(intrinsic, (_lowest, _bins_within, _eight_sums))
+longer_half, prefetch = map(intrinsic, (_longer_half, _prefetch))

@@ -66,6 +66,12 @@ class SpilledArray:
         self._file.read(rest, values[count:])
         return values
 
+    def view(self, part: slice) -> Array:
+        """These items, for reading. Those in the file are mapped, which spares a copy."""
+        if part.start < self.held:
+            return self[part]
+        return self._file.view(self.item, part.start - self.held, part.stop - self.held)
+
     def take(self, at: Array) -> Array:
         """The items at rising positions."""
         values, count = np.empty(len(at), self.item), int(at.searchsorted(self.held))

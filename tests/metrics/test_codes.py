@@ -29,7 +29,7 @@ def portable_vpdpbusd(builder, total, row, centers):
     return total
 
 
-VNNI = [each for each in INSTRUCTIONS if each.offset]
+VNNI = [each for each in INSTRUCTIONS if not each.in_halves]
 STAND_INS = [
     each._replace(feature=f"like {each.feature}", add_products=portable_vpdpbusd) for each in VNNI
 ]
@@ -74,13 +74,13 @@ def test_no_true_distance_is_outside_its_margin(rng, shape, metric):
             assert set(near) <= set(pairs_of(centers.within(codes, radii)))
 
 
-def test_the_margin_of_ordinary_rows_is_under_a_hundredth_of_their_length(rng):
+def test_the_margin_of_ordinary_rows_is_about_a_hundredth_of_their_length(rng):
     x = rng.normal(size=(500, 384)).astype(np.float32) + 50
     quantiser = Quantiser(METRICS["euclidean"], x, compiled=False)
     codes = quantiser.encode(x)
     lost = np.linalg.norm(quantiser.decode(codes) - x, axis=1)
     assert (lost <= codes.errors).all()
-    assert codes.errors.mean() < min(1.1 * lost.mean(), 0.01 * np.sqrt(384))
+    assert codes.errors.mean() < min(1.1 * lost.mean(), 0.0125 * np.sqrt(384))
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -99,6 +99,19 @@ def test_every_path_gives_the_plain_table_and_what_follows(rng, monkeypatch, pat
     assert np.array_equal(least, np.sort(squares, axis=1)[:, :2].T)
     radii = rng.uniform(0, 2 * np.sqrt(width), len(x))
     assert pairs_of(centers.within(codes, radii)) == pairs_of(blas.within(codes, radii))
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_sums_of_sixteen_bits_hold_the_products_of_rows_that_are_hardest_on_them(rng, path):
+    """Equal values, in just so many places that the peak and the length both bind."""
+    x = np.zeros((260, 130))
+    for row, count in zip(x, np.arange(260) // 2 + 1):
+        row[:count] = rng.choice([-1, 1]) * rng.uniform(0.99, 1, count)
+    codes = Quantiser(METRICS["euclidean"], np.zeros((1, 130)), compiled=True).encode(x)
+    products = codes.values.astype(np.int64) @ codes.values.T
+    assert np.array_equal(PATHS[path](codes).products(codes), products)
+    assert abs(codes.values).max() == 90
+    assert (codes.values[:, :64].astype(int) ** 2).sum(axis=1).max() > 0.95 * 2**16
 
 
 def test_codes_and_packed_centers_survive_slicing_joining_and_pickling(rng):

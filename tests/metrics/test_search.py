@@ -42,6 +42,17 @@ def test_nearest_and_tighten_agree_with_the_reference(rng, monkeypatch, shape, m
 
 
 @coded
+@pytest.mark.parametrize("noise", [1, 0.1, 0.01, 1e-3, 1e-6])
+def test_bounds_by_codes_are_close_however_tight_the_clusters(rng, noise):
+    x = rng.normal(size=(60, 256))[rng.integers(60, size=1200)]
+    x += noise * rng.normal(size=x.shape)
+    memo = np.full(1000, NO_BOUND)
+    Centers(EUCLIDEAN.filter(x, True), x[:200]).tighten(x[200:], memo, 0.0)
+    ratios = memo / EUCLIDEAN.table(x[200:], x[:200]).min(axis=1)
+    assert 1 <= ratios.min() <= ratios.max() < 1.02
+
+
+@coded
 @each_metric
 @pytest.mark.parametrize("width", [8, 9, 127, 128, 129, 257, 384, 1000, 20_001])
 def test_the_compiled_reference_has_the_same_bits(rng, metric, width):

@@ -6,11 +6,11 @@ import numpy as np
 
 from streamcentroid.algorithms.kcenter import tuning
 from streamcentroid.metrics.base import DistanceFilter
-from streamcentroid.metrics.centers import BLOCK, CODED_FROM, SEARCHED, Centers, Vectors, to_memo
-from streamcentroid.metrics.code_filter import CodeFilter, Found
+from streamcentroid.metrics.centers import BLOCK, Centers, Vectors, to_memo
+from streamcentroid.metrics.code_filter import Aim, CodeFilter, Found
 from streamcentroid.metrics.search import Block
 from streamcentroid.passes.spilled_array import SpilledArray
-from streamcentroid.shards.blocks import Array, gather, tiles
+from streamcentroid.shards.blocks import Array
 
 
 class GrowingCenters(Centers):
@@ -53,10 +53,10 @@ class GrowingCenters(Centers):
             self._passing = {(start, end): block}
         return block
 
-    def memos(self, values: Array, met: int, is_exact: bool, rows: int) -> Array:
+    def memos(self, values: Array, met: int, is_exact: bool, rows: int, wanted: int) -> Array:
         """For a pool of so many `rows`, from its gaps, or bounds on them, after `met` centers."""
-        is_exact &= met >= CODED_FROM
-        pays = is_exact or met < CODED_FROM or rows < tuning.ROWS_PER_CENTER * met
+        pays = is_exact or rows < tuning.ROWS_PER_CENTER * met
+        pays |= met < tuning.FEW_CENTERS and rows < tuning.ROWS_PER_PICK * wanted
         if isinstance(self.filter, CodeFilter) and pays:
             return np.column_stack([values, np.full(len(values), met * is_exact)])
         return to_memo(values, met)
@@ -65,22 +65,15 @@ class GrowingCenters(Centers):
         if memo.ndim == 1:
             return super().tighten(x, memo, threshold)
         gaps, met = memo.T
-        if len(self) < CODED_FROM:
-            alive = super().tighten(x, bounds := to_memo(gaps, 0), threshold)
-            np.minimum(gaps, bounds, out=gaps)
-            return alive
         enough = max(threshold, np.finfo(float).smallest_subnormal)  # a gap of 0 falls no further
         (due,) = ((gaps >= enough) & (met < len(self))).nonzero()
-        for some in (due[tile] for tile in tiles(len(due), x.shape[1], SEARCHED)):
-            found = Found(np.zeros(len(some), np.int64), gaps[some], met[some].astype(np.int64))
-            self._search(x if len(some) == len(x) else gather(x, some), found, enough)
-            gaps[some], met[some] = found.keys, found.met
+        found = Found(np.zeros(len(due), np.int64), gaps[due], met[due].astype(np.int64))
+        self.search(x, due, found, Aim(enough))
+        gaps[due], met[due] = found.keys, found.met
         return (gaps >= threshold).nonzero()[0]
 
     def settle_farthest(self, x: Array, memo: Array, at: Array, known: float) -> Array:
-        if memo.ndim == 2 and len(self) >= CODED_FROM:
-            return memo[at, 0]
-        return super().settle_farthest(x, memo if memo.ndim == 1 else memo[:, 0].copy(), at, known)
+        return memo[at, 0] if memo.ndim == 2 else super().settle_farthest(x, memo, at, known)
 
 
 def bounds(memo: Array) -> Array:

@@ -86,10 +86,11 @@ class ReadBack(Best):
         blocks, floor = pool.blocks(), farthest.floor.value
         counts = [np.count_nonzero(bounds(pool.memos[part]) >= floor) for part in blocks]
         most = min(blocks[0].stop, sum(counts) // tuning.FEWEST_VISITS)
-        self._blocks, total = blocks[:1], counts[0]
+        self._blocks, total, self._block_rows = blocks[:1], counts[0], blocks[0].stop
         for part, count in zip(blocks[1:], counts[1:]):
             start, total = self._blocks[-1].start, total + count
-            if total <= most and part.stop - start <= tuning.VISITED_ROWS:
+            is_sparse = count * tuning.READ_IN_PLACE <= blocks[0].stop
+            if is_sparse and total <= most and part.stop - start <= tuning.VISITED_ROWS:
                 self._blocks[-1] = slice(start, part.stop)
             else:
                 self._blocks.append(part)
@@ -112,7 +113,10 @@ class ReadBack(Best):
         (at,) = (bounds(memo) >= hint[0].value).nonzero()
         if not len(at):
             return None
-        offer = self._farthest.visit(self._pool[part.start + at], hint, own := memo[at])
-        memo[at] = own
+        if len(memo) <= self._block_rows and len(at) * tuning.READ_IN_PLACE > len(memo):
+            offer = self._farthest.visit(self._pool.view(part), hint, memo)
+        else:
+            offer = self._farthest.visit(self._pool[part.start + at], hint, own := memo[at])
+            memo[at] = own
         self._pool.memos[part] = memo
         return offer

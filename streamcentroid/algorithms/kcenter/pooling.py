@@ -163,11 +163,12 @@ def _spend(
     """Pick from a pool whose values account for `met` centers. Returns its rows."""
     if isinstance(pool, Pool):
         rows, values, floor, _ = pool.close()
-        memo = traversal.centers.memos(values, met, False, len(rows))
+        memo = traversal.centers.memos(values, met, False, len(rows), traversal.wanted)
         yield from exhaust(traversal, rows, memo, floor)
         return rows
     if len(pool):
-        pool.close(lambda values: traversal.centers.memos(values, met, False, len(pool)))
+        shape = len(pool), traversal.wanted
+        pool.close(lambda values: traversal.centers.memos(values, met, False, *shape))
         size = min(plan.pool_rows, tuning.inner_rows(len(pool), pool.width))
         yield from rounds(traversal, pool, size, pool.floor)
     return pool

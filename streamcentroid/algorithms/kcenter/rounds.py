@@ -21,7 +21,8 @@ def exhaust(traversal: Traversal, pool: Chunk, memo: Array | None, floor: Rank) 
     # A tree over part of the rows is soon spent. It pays if it will give many picks for its size.
     is_tree = centers.boxed and (memo is None or count < tuning.TREE_ROWS * len(centers))
     if not is_tree and not tuning.is_flat(count, width, traversal.wanted):
-        memo = centers.memos(np.full(count, NO_BOUND), 0, False, count) if memo is None else memo
+        if memo is None:
+            memo = centers.memos(np.full(count, NO_BOUND), 0, False, count, traversal.wanted)
         yield from rounds(traversal, Resident(pool, memo), tuning.inner_rows(count, width), floor)
         return
     is_exact = memo is not None and memo.ndim == 2 and memo[0, 1] == len(centers)
@@ -59,7 +60,7 @@ def rounds(
         else:
             (pool,) = yield ReadBack(farthest, outer).sweep()
         before, kept = traversal.count, pool.close()
-        memo = centers.memos(kept.values, len(centers), is_exact, len(kept.chunk))
+        memo = centers.memos(kept.values, len(centers), is_exact, len(kept.chunk), traversal.wanted)
         yield from exhaust(traversal, kept.chunk, memo, pool.floor)
         if pool.floor == floor or not traversal.wanted:
             return  # the pool held every row that beats the floor

@@ -40,6 +40,9 @@ class SpilledPool:
     def __getitem__(self, at: Array) -> Chunk:
         return Chunk(self._rows.take(at), self._x.take(at))
 
+    def view(self, block: slice) -> Chunk:
+        return Chunk(self._rows[block], self._x.view(block))
+
     def blocks(self) -> list[slice]:
         return tiles(self._count, max(128, self.width), tuning.SPILLED_VALUES)
 

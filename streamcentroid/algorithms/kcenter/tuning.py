@@ -5,15 +5,19 @@ OPENING = 1 << 12  # the rows farthest from a lone center yield few picks, unles
 MANY = 1 / 3  # of all rows
 NARROWING = 24  # from a pool to the next pool within it
 TREE_ROWS = 200  # for each center, the most in a tree over part of the rows
+ROWS_PER_CENTER = 4  # a pool with fewer will see most of them picked, and so keeps exact gaps
+FEW_CENTERS = 32  # that the rows of a pool can cheaply meet again, for exact gaps
+ROWS_PER_PICK = 64  # and the most such rows, for each pick that is still to come
 UNFILTERED = 6000  # values in a dataset, under which a filter costs more to set up than it saves
 RECENT_PICKS = 64  # whose bounds a flat queue keeps
 NEIGHBOURS = 6  # of a row in a sparse queue, on average, and with itself
 PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
-SPILLED_VALUES = 1 << 21  # in one block of a pool on disk
 
+# Pools on disk
+SPILLED_VALUES = 1 << 21  # in one block
+READ_IN_PLACE = 8  # a block is not copied if it has one row to read in so many
 VISITED_ROWS = 1 << 18  # of such a pool, whose memos one visit holds
 FEWEST_VISITS = 8  # in a round over it, for the threads to share
-ROWS_PER_CENTER = 4  # a pool with fewer will see most of them picked, and so keeps exact gaps
 SPILLS_FROM = 8  # picks, under which a pool on disk saves nothing
 PATIENT_BELOW = 128  # picks, for which a few local passes usually cost less than writing one
 PATIENCE = 4  # such passes
