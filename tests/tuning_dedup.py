@@ -33,6 +33,7 @@ def shrink(monkeypatch, rng, always=False):
     choose(sizing, CROWD=[2, 32], SUSPECT=[1, 8], TASK_PAIRS=[1 << 16], SAMPLE_ROWS=[64])
     choose(sizing, INDEXED_FROM=[0] if always else [0, 0, 0, 1], ROWS_PER_CELL=[0.05, 1])
     choose(sizing, USELESS_SHARE=[2], CANDIDATE_SECONDS=[0, 1e-9] if always else [0, 1e-9, 1])
+    choose(sizing, PAIRS_PER_CELL=[0])
     choose(short_codes, MOST_PAIRS=[30, 10**4])
     choose(tables, BLOCK=[20, 1024], TINY=[0, 1 << 14], CROWD=[0, 8])
     cells = int(rng.choice([3, 20, 70] if always else [0, 3, 20]))

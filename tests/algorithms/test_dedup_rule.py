@@ -59,6 +59,16 @@ def test_cells_and_codes(rng, tune, monkeypatch, shape, seed):
     assert found(sc.dedup(x, radius=radius, threads=2)) == greedy(x, radius)
 
 
+@pytest.mark.parametrize("size", [1e-100, 1.0])
+@pytest.mark.parametrize("against", [False, True])
+def test_a_deep_tree_with_ties_and_copies(rng, tune, against, size):
+    x = rng.integers(80, size=(5000, 2)) * size
+    given, radius = np.repeat(x[:600], 4, axis=0)[: 2400 * against], 1.2 * size
+    tune(compiled=True)
+    result = sc.dedup(x, radius=radius, against=given if against else None)
+    assert found(result) == greedy(x, radius, given=given, against=against)
+
+
 def test_workers_compare_codes_as_threads_do(rng, tune, monkeypatch):
     x = rng.standard_normal((300, 20))[rng.integers(300, size=900)]
     x += rng.standard_normal(x.shape) / 6

@@ -26,7 +26,7 @@ def greedy(joins: Joins, start: int, reach: Callable[[int], Algorithm[None]]) ->
     while start < count:
         kept = joins.nearest.kept_among(joins.given if rule.is_against else start)
         yield from joins.expect(start, len(kept))
-        end = sizing.block_end(start, len(kept), count, joins.cells)
+        end = sizing.block_end(start, len(kept), count, joins.cells, joins.largest_block)
         block = joins.begin(start, end)
         yield from joins.meet(block, kept)
         if not rule.is_against:

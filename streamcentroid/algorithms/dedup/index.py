@@ -8,11 +8,10 @@ import numpy as np
 from streamcentroid.algorithms.dedup import short_codes, sizing, tables
 from streamcentroid.algorithms.dedup.cells import Cells, Visits
 from streamcentroid.algorithms.dedup.rule import Rule
-from streamcentroid.algorithms.dedup.short_codes import Coder, FloatCoder
+from streamcentroid.algorithms.dedup.short_codes import Coder
 from streamcentroid.algorithms.dedup.sketches import CELL_WIDTH, Sketch, sketch_of
 from streamcentroid.algorithms.dedup.stores import Ranked, RowStore, Space
 from streamcentroid.algorithms.kmeans.lloyd import train
-from streamcentroid.metrics.base import FEW_DIMENSIONS
 from streamcentroid.passes.protocol import Algorithm, Share, Tasks
 from streamcentroid.shards.blocks import Array, slices, tiles
 from streamcentroid.shards.chunks import Chunk
@@ -29,7 +28,7 @@ class Index:
     homes: Array | None = None
     masks: RowStore | None = None
     codes: RowStore | None = None
-    greatest: float = 0  # of the coder
+    greatest: int = 0  # of the coder
     false_share: float = 0  # of all pairs, those that codes leave as candidates in vain
 
     @property
@@ -64,9 +63,7 @@ def _cells(rule: Rule, sketch: Sketch, rows: Ranked, count: int, threads: int) -
     )
     parts = tiles(len(ranks), rows.at(ranks[:1]).size, TASK_VALUES)
     points = np.concatenate([sketch.points(rows.at(ranks[part]), width)[0] for part in parts])
-    centers = train(
-        points, count, compiled=rule.compiled and width > FEW_DIMENSIONS, threads=threads
-    )
+    centers = train(points, count, compiled=rule.compiled, threads=threads)
     return Cells(centers.astype(points.dtype), sketch.radius, sketch.longest)
 
 
@@ -114,17 +111,14 @@ def build(rule: Rule, rows: Ranked, pairs: float, space: Space, shows: bool) -> 
         cells = _cells(rule, sketch, rows, wanted, space.threads)
         share = cells.share(sketch.points(sample[:1024], cell_width)[0])
         cells, met = (cells, 2 * share) if share < sizing.USELESS_SHARE else (None, met)
-    coder: Coder | FloatCoder | None = None
-    index = Index()
-    if rule.compiled and cell_width <= FEW_DIMENSIONS:
-        coder = FloatCoder(sketch)
-    elif rule.compiled:
+    coder, index = None, Index()
+    if rule.compiled:
         coder, index.false_share = _coder(rule, sketch, sample, met)
     del sample
 
     if coder:
         shape, index.greatest = (count, coder.size), coder.greatest
-        index.codes = RowStore(shape, coder.dtype, space.room // 4, space.folder, rule.compiled)
+        index.codes = RowStore(shape, np.dtype("u1"), space.room // 4, space.folder, rule.compiled)
     if cells:
         shape, index.cells, index.homes = (count, cells.words), len(cells), np.empty(count, "u2")
         index.masks = RowStore(shape, np.dtype("u8"), space.room // 4, space.folder, rule.compiled)

@@ -3,6 +3,7 @@
 Residents are loaded as many at a time as memory allows, and each task has a slice of the visitors
 meet them. A task compares short codes if there are any, and then the reference decides between the
 candidates. A row that codes leave with a crowd steps down to vectors and the metric's own filter.
+In few dimensions, a tree of boxes over the residents does all of that.
 """
 
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from streamcentroid.algorithms.dedup.short_codes import Candidates
 from streamcentroid.algorithms.dedup.stores import Ranked, Space
 from streamcentroid.passes.protocol import Algorithm, Tasks
 from streamcentroid.shards.blocks import Array, slices, tiles
+from streamcentroid.shards.chunks import Chunk
 
 Task = tuple[int, Callable[[], Any]]  # with the pairs that it stands for
 
@@ -39,15 +41,22 @@ class Joins:
         self._rows, self._space, self._meter = rows, space, meter
         self._first = rows.at(slice(1))
         self._index: Index | None = None
+        self._is_boxed = rule.compiled and sizing.is_flat(rule.metric, self._first.size)
 
     @property
     def cells(self) -> int:
         return self._index.cells if self._index else 0
 
+    @property
+    def largest_block(self) -> int:
+        """A tree is built anew for each block, so its blocks are as large as there is room for."""
+        roomy = min(sizing.RESIDENTS, self._space.room // 8 // sizing.PER_BLOCK_ROW)
+        return max(sizing.largest_block(self.cells), roomy * self._is_boxed)
+
     def expect(self, start: int, kept: int) -> Algorithm[None]:
         """Build the index, once the work from rank `start` on is seen to be worth it."""
         rule, count, width = self.rule, len(self.nearest), self._first.size
-        if self._index or not (rule.metric.bits or rule.metric.norm) or not start:
+        if self._index or self._is_boxed or not (rule.metric.bits or rule.metric.norm) or not start:
             return
         pairs = sizing.pairs_left(start, kept, self.given, count, rule.is_against)
         if pairs * sizing.table_seconds(rule.metric, width) > sizing.index_seconds(count, width):
@@ -96,12 +105,13 @@ class Joins:
     ) -> Algorithm[None]:
         """Hand pairs to `take`. Rows that are out ask no more, and crowded ones are put out."""
         index, is_self = self._index or Index(), others is rows
-        has_cells = 0 < sizing.ROWS_PER_CELL * index.cells <= min(len(rows), len(others))
-        index = index if has_cells else replace(index, cells=0, homes=None, masks=None)
         by_codes &= index.codes is not None
+        has_cells = sizing.do_cells_pay(index.cells, len(rows), len(others), by_codes)
+        index = index if has_cells else replace(index, cells=0, homes=None, masks=None)
         sides = Side(rows, True), Side(others, is_self)
         ways = [sides, sides[::-1]] if has_cells and not is_self else [sides]
         make, shares = self._by_codes if by_codes else self._by_vectors, []
+        make = self._by_boxes if self._is_boxed else make
 
         def tasks() -> Iterator[Callable[[], Any]]:
             for visitors, residents in ways:
@@ -114,7 +124,8 @@ class Joins:
                 is_out[candidates.crowded] = True
                 yield partial(self._check, candidates)
 
-        found = yield Tasks(tasks(), travel=len(rows) * len(others) > sizing.TASK_PAIRS)
+        travel = len(rows) * len(others) > sizing.TASK_PAIRS and not self._is_boxed
+        found = yield Tasks(tasks(), travel)
         for number, pairs in enumerate((yield Tasks(checks(found))) if by_codes else found):
             take(pairs)
             yield self._meter.advanced(shares[number])
@@ -122,13 +133,26 @@ class Joins:
     def _sizes(self, resident_bytes: int, visitor_bytes: int) -> tuple[int, int]:
         """How many residents to load, and the most visitors in a task."""
         space, held = self._space, self._index.held if self._index else 0
-        held += sizing.PER_BLOCK_ROW * min(len(self.nearest), sizing.largest_block(self.cells))
+        held += sizing.PER_BLOCK_ROW * min(len(self.nearest), self.largest_block)
         room = max(0, space.room - held - space.threads * sizing.THREAD_BYTES // 2)
         most = sizing.TRAVELLING_RESIDENTS if space.in_flight else sizing.RESIDENTS
         # The last load is still in use while the next is read and laid out.
         residents = room // (4 + space.in_flight) // resident_bytes
         visitors = room // 4 // max(2 * space.threads + 1, space.in_flight) // visitor_bytes
         return min(most, max(256, residents)), max(64, visitors)
+
+    def _by_boxes(
+        self, index: Index, visitors: Side, residents: Side, is_out: Array
+    ) -> Iterator[Task]:
+        from streamcentroid.algorithms.dedup.boxed import BoxedRows
+
+        load, step = self._sizes(32 * self._first.size + 48, 32 * self._first.size + 64)
+        for ranks in np.array_split(residents.ranks, -(-len(residents.ranks) // load)):
+            search = BoxedRows(self.rule, Chunk(ranks, self._rows.at(ranks))).nearest_earlier
+            for part in slices(len(visitors.ranks), min(step, 4 * sizing.VISITORS)):
+                some = visitors.ranks[part]
+                pairs, some = len(some) * len(ranks), some[(some > ranks[0]) & ~is_out[some]]
+                yield pairs, partial(search, Chunk(some, self._rows.at(some)), residents.asks)
 
     def _by_codes(
         self, index: Index, visitors: Side, residents: Side, is_out: Array

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from streamcentroid.algorithms.dedup.sizing import LANES, LEVELS
 from streamcentroid.metrics.instructions import available
 from streamcentroid.metrics.jit import inlined, kernel, trailing_zeros
-from streamcentroid.metrics.simd import F32, I32, Emitter, call
+from streamcentroid.metrics.simd import I32, Emitter, call
 from streamcentroid.shards.blocks import Array
 
 ROWS = 6  # visitors, whose sums with a block of residents stay in registers
@@ -34,7 +34,7 @@ def _products(builder: Any, unsigned: Any, signed: Any) -> Any:
     return builder.add(low, builder.mul(builder.lshr(u, eight), builder.ashr(s, eight)))
 
 
-def _near_by_bytes(context: Any, builder: Any, down: list[Any], operands: Any) -> Iterator[Any]:
+def _near(context: Any, builder: Any, down: list[Any], operands: Any) -> Iterator[Any]:
     rows, words, block, steps, greatest = operands
     emit, steps = Emitter(context, builder, 8), builder.sub(steps, cgutils.intp_t(1))
     starts = [builder.bitcast(emit.load(I32, words, block, steps, j), SUMS) for j in (0, 8)]
@@ -53,26 +53,12 @@ def _near_by_bytes(context: Any, builder: Any, down: list[Any], operands: Any) -
         yield builder.icmp_unsigned("<=", both, limit)
 
 
-def _near_by_floats(context: Any, builder: Any, down: list[Any], operands: Any) -> Iterator[Any]:
-    rows, words, block, steps, greatest = operands
-    emit = Emitter(context, builder, LANES)
-    for row in down:
-        slot = cgutils.alloca_once_value(builder, ir.VectorType(F32, LANES)(None))
-        with cgutils.for_range(builder, steps) as loop:
-            theirs = emit.load(F32, words, block, loop.index, 0)
-            gaps = builder.fsub(theirs, emit.broadcast(F32, rows, row, loop.index))
-            builder.store(builder.fadd(builder.load(slot), builder.fmul(gaps, gaps)), slot)
-        limit = emit.repeat(builder.fptrunc(greatest, F32))
-        yield builder.fcmp_ordered("<=", builder.load(slot), limit)
-
-
 def _emit_tile(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     rows, at, words, hits = zip(signature.args[:4], values[:4])
     one, size, found = Emitter(context, builder, 1), cgutils.intp_t, I32(0)
     places = (one.load(I32, at, builder.add(values[4], size(i))) for i in range(ROWS))
     down = [builder.sext(builder.bitcast(place, I32), size) for place in places]
-    near = _near_by_floats if words[0].dtype == numba.float32 else _near_by_bytes
-    for i, flags in enumerate(near(context, builder, down, (rows, words, *values[5:]))):
+    for i, flags in enumerate(_near(context, builder, down, (rows, words, *values[5:]))):
         mask = builder.bitcast(flags, I32)
         one.store(builder.bitcast(mask, ir.VectorType(I32, 1)), hits, i)
         found = builder.or_(found, mask)

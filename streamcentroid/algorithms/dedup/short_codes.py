@@ -3,8 +3,6 @@
 Each code has an *allowance*, such that rows within R have |x̂ - ŷ|² <= a(x) + a(y). With its *term*
 t(x) = floor((|x̂|² - a(x)) / 2), such a pair's t(x) + t(y) - x̂·ŷ is at most 0, and at least -1 less
 the greatest allowance. That is tested modulo 2¹⁶, so a sum that wraps can only add a candidate.
-
-In few dimensions a byte is too coarse, and a float32 is short enough.
 """
 
 import math
@@ -23,8 +21,6 @@ MOST_PAIRS = 1 << 18  # that one task lists
 
 class Coder:
     """A code is a line of bytes: each value plus `LEVELS`, and then the term."""
-
-    dtype = np.dtype(np.uint8)
 
     def __init__(self, sketch: Sketch, sample: Array) -> None:
         """`sample` has points of the width to use."""
@@ -60,27 +56,16 @@ class Coder:
         return codes
 
 
-class FloatCoder:
-    dtype = np.dtype(np.float32)
-
-    def __init__(self, sketch: Sketch) -> None:
-        self.width = self.size = sketch.widths[-1]
-        self.greatest = (sketch.radius + 2.0**-22 * sketch.longest) ** 2 * (1 + 1e-5)
-
-    def encode(self, points: Array, radii: Array) -> Array:
-        return points.astype(np.float32)
-
-
 class Residents(NamedTuple):
     """Codes by cell and then by rank, in blocks of `LANES` that lie in one cell each."""
 
     words: Array
     ranks: Array  # -1 where a block is not full
     starts: Array  # each cell's first block, and then the end
-    greatest: float
+    greatest: int
 
 
-def house(codes: Array, ranks: Array, homes: Array, cells: int, greatest: float) -> Residents:
+def house(codes: Array, ranks: Array, homes: Array, cells: int, greatest: int) -> Residents:
     from streamcentroid.algorithms.dedup import kernels
 
     sizes, places = np.bincount(homes, minlength=cells), np.empty(len(ranks), np.int64)
@@ -88,10 +73,6 @@ def house(codes: Array, ranks: Array, homes: Array, cells: int, greatest: float)
     places[homes.argsort(kind="stable")] = ranges(starts[:-1] * LANES, sizes)
     placed = np.full(starts[-1] * LANES, -1)
     placed[places] = ranks
-    if codes.dtype == np.float32:
-        words = np.full((starts[-1], codes.shape[1], LANES), np.inf, np.float32)
-        words[places // LANES, :, places % LANES] = codes
-        return Residents(words, placed, starts, greatest)
     size = starts[-1] * codes.shape[1] // 2 * LANES
     room = np.zeros(size + LANES, np.uint16)  # so as to start on a cache line
     twos = room[-room.ctypes.data % 64 // 2 :][:size].reshape(starts[-1], -1, LANES)
@@ -117,14 +98,13 @@ def visit(
     """Pairs of a visitor and a resident, in which the later row asks and may be within R."""
     from streamcentroid.algorithms.dedup import kernels
 
-    if (words := codes).dtype == np.uint8:
-        words = codes.view(np.uint16).astype(np.uint32)
-        words[:, -1] = (words[:, -1] + int(residents.greatest)) & 0xFFFF
-        words *= 0x10001  # which is then broadcast to all lanes by a load alone
+    words = codes.view(np.uint16).astype(np.uint32)
+    words[:, -1] = (words[:, -1] + residents.greatest) & 0xFFFF
+    words *= 0x10001  # which is then broadcast to all lanes by a load alone
     rooms = [each * np.int16(crowd) for each in (ask, they_ask)]
     open_lanes = np.packbits(they_ask, bitorder="little").view("<u4")
     pairs, lists = np.empty((2, MOST_PAIRS), np.int64), np.empty((65, len(ranks) + 16), np.int32)
-    visitors = words.view(residents.words.dtype), ranks.astype(np.int64), *visits, rooms[0]
+    visitors = words.view(np.int32), ranks.astype(np.int64), *visits, rooms[0]
     work = lists, np.empty(64, np.int64), np.empty(kernels.ROWS, np.uint32)
     found = kernels.visit(visitors, (*residents, rooms[1], open_lanes), work, pairs)
     crowded = np.concatenate([ranks[rooms[0] < 0], residents.ranks[rooms[1] < 0]])

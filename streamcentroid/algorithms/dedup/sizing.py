@@ -20,6 +20,7 @@ INDEXED_FROM = 0.15  # seconds that the search would take without an index
 FEWEST_CELLS, MOST_CELLS = 32, 4096
 MOST_PLAIN_CELLS = 256  # without compiled code, where each visited cell has a fixed cost
 ROWS_PER_CELL = 4  # on each side of a search, for cells to be used
+PAIRS_PER_CELL = 1 << 19  # likewise if vectors are compared, as each cell sets up a filter
 USELESS_SHARE = 0.35  # of the cells that a row visits. Without any, it meets half of the rows.
 
 PER_ROW = 32  # bytes: its number, place, nearest row, key and home, and the ranks that are kept
@@ -27,6 +28,11 @@ PER_BLOCK_ROW = 48  # the lists of a block's rows
 THREAD_BYTES = 20 << 20  # tables, lists and tasks that wait
 
 CANDIDATE_SECONDS = 2e-6  # to read two rows and take the reference
+
+
+def is_flat(metric: Metric, width: int) -> bool:
+    """Whether compiled code searches a tree of boxes, and needs no index."""
+    return metric.norm is not None and width <= FEW_DIMENSIONS
 
 
 def table_seconds(metric: Metric, width: int) -> float:
@@ -42,8 +48,8 @@ def kernel_seconds(metric: Metric, width: int, pairs: float) -> float:
     """What compiled code saves. In few dimensions cells leave it less to do."""
     if metric.norm is None and not metric.bits:
         return 0
-    is_flat = metric.norm == SQUARES and width <= FEW_DIMENSIONS
-    return pairs * table_seconds(metric, width) * (0.1 if is_flat else 0.8)
+    has_cells = metric.norm == SQUARES and is_flat(metric, width)
+    return pairs * table_seconds(metric, width) * (0.1 if has_cells else 0.8)
 
 
 def index_seconds(rows: int, width: int) -> float:
@@ -63,13 +69,17 @@ def cell_count(pairs: float, rows: int, width: int, room: int) -> int:
     return count - count % 64 or count * (count >= FEWEST_CELLS)
 
 
+def do_cells_pay(cells: int, rows: int, others: int, by_codes: bool) -> bool:
+    is_enough = by_codes or PAIRS_PER_CELL * cells <= rows * others
+    return is_enough and 0 < ROWS_PER_CELL * cells <= min(rows, others)
+
+
 def largest_block(cells: int) -> int:
     return max(BLOCK_ROWS, BLOCK_PER_CELL * cells)
 
 
-def block_end(start: int, kept: int, count: int, cells: int) -> int:
+def block_end(start: int, kept: int, count: int, cells: int, size: int) -> int:
     """A large block is searched faster than its parts, unless its first rows drop the others."""
-    size = largest_block(cells)
     if not cells or kept <= start * 3 // 4:
         size = min(size, max(LEAF_ROWS, (GROWTH - 1) * start))
     return count if count - start < 1.25 * size and start else min(count, start + size)
