@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from streamcentroid.algorithms.kmeans import rows, sizing
-from streamcentroid.algorithms.kmeans.lloyd import train
+from streamcentroid.algorithms.kmeans.lloyd import fit, train
+from streamcentroid.algorithms.kmeans.objective import Objective
 from streamcentroid.metrics.catalog import METRICS
 
 EUCLIDEAN = METRICS["euclidean"]
@@ -30,6 +31,23 @@ def test_neither_kernels_nor_threads_change_a_bit(
     x, given = rng.normal(size=(700, width)).astype(np.float32), (30, 5, METRICS[metric], median)
     assert np.array_equal(train(x, *given), train(x, *given, compiled=True, threads=3))
     assert not np.array_equal(train(x, *given), train(x, 30, 6, *given[2:]))
+
+
+def test_probing_costs_little_and_changes_no_bit_with_the_kernels(rng, monkeypatch, by_codes):
+    x = blobs(rng, 30, 16, size=100, spread=0.4)[0]
+    exact = train(x, 200, compiled=True)
+    monkeypatch.setattr(rows, "PROBED_FROM", 0)
+    probed = train(x, 200, compiled=True, threads=2)
+    assert np.array_equal(probed, train(x, 200))
+    assert not np.array_equal(probed, exact)
+    found, usual = (EUCLIDEAN.table(x, each).min(axis=1).mean() for each in (probed, exact))
+    assert found < 1.02 * usual
+
+
+def test_training_tells_how_far_it_has_come(rng):
+    x = rng.normal(size=(500, 2))
+    steps = fit(x, np.arange(500), 9, 0, Objective(EUCLIDEAN), rows.Speed(), False)
+    assert [(s.stage, s.done) for s in steps] == [("training", t / 32) for t in range(32)]
 
 
 @pytest.mark.parametrize("size", [1e-140, 1, 1e140])

@@ -15,9 +15,10 @@ from streamcentroid.algorithms.kmeans.splitting import idle_and_costly, refilled
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import METRICS
 from streamcentroid.metrics.codes import Quantiser
+from streamcentroid.passes.protocol import Algorithm, Share, drive, serve_here
 from streamcentroid.shards.blocks import Array
 
-NOISE = 0.003  # the most that rounding to codes may be of the mean key
+NOISE = 0.02  # the most that rounding to codes may be of the mean key; cost rises from about 0.05
 EARLY = 0.7  # the share of the batches in which clusters may be split, and in which...
 MEMORY = 64  # ...a center rests on no more than about so many rows, so that it keeps moving
 NUDGE = 0.1  # of the way to a row, where a split cluster's new center starts
@@ -39,7 +40,7 @@ def train(
     """
     objective, speed = Objective(metric, median), Speed(compiled, threads)
     order = np.random.default_rng(seed).permutation(len(x))
-    return fit(x, order, k, seed, objective, speed, is_everything=True)
+    return drive(fit(x, order, k, seed, objective, speed, is_everything=True), serve_here)
 
 
 def fit(
@@ -50,15 +51,15 @@ def fit(
     objective: Objective,
     speed: Speed,
     is_everything: bool,
-) -> Array:
+) -> Algorithm[Array]:
     """Centers for the rows `x[order]`, which is a random order. Codes are used where they serve."""
     rows, centers = ExactRows(x, objective.metric, speed), None
     if sizing.is_coded(k, x.shape[1], len(order)):
         quantiser = Quantiser(objective.metric, x[order[:64]], speed.compiled)
         coded = CodedRows(quantiser.encode(x), quantiser, speed)
-        centers = mini_batches(coded, order, k, seed, objective)
+        centers = yield from mini_batches(coded, order, k, seed, objective)
     if centers is None:
-        centers = mini_batches(rows, order, k, seed, objective)
+        centers = yield from mini_batches(rows, order, k, seed, objective)
     assert centers is not None
     for _ in range(sizing.rounds(k, x.shape[1], len(order)) if is_everything else 0):
         labels, keys = rows.nearest(order, centers)
@@ -87,7 +88,9 @@ def nearest_members(labels: Array, keys: Array, numbers: Array, k: int) -> tuple
     return least, members
 
 
-def mini_batches(rows: Rows, order: Array, k: int, seed: int, objective: Objective) -> Array | None:
+def mini_batches(
+    rows: Rows, order: Array, k: int, seed: int, objective: Objective
+) -> Algorithm[Array | None]:
     """Seed, then train. Returns None if the rows are codes that are too coarse for this data."""
     rng, width = np.random.default_rng([seed, 1]), rows.points(order[:1]).shape[1]
     few = order[: sizing.seeding_rows(k, width, len(order))]
@@ -101,8 +104,9 @@ def mini_batches(rows: Rows, order: Array, k: int, seed: int, objective: Objecti
     count = -(-sizing.visits(k, width, len(order)) // size)
     means, won, sizes, costs = centers.copy(), np.zeros(k), np.zeros(k), np.zeros(k)
     for t in range(1, count + 1):
+        yield Share("training", (t - 1) / count)
         at = order.take(np.arange((t - 1) * size, t * size) % len(order))
-        labels, keys = rows.nearest(at, centers)
+        labels, keys = rows.nearly_nearest(at, centers)
         least, examples = nearest_members(labels, keys, at, k)
         closest = np.where(least < np.inf, examples, closest)
         is_early = t < EARLY * count

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamcentroid.algorithms.kmeans.probing import Regions
 from streamcentroid.metrics.base import FEW_DIMENSIONS, Metric, frozen
 from streamcentroid.metrics.centers import Centers
 from streamcentroid.metrics.codes import Codes, Quantiser
@@ -17,8 +18,9 @@ from streamcentroid.shards.blocks import Array, gather, slices, tiles
 from streamcentroid.threads import map_on_threads
 
 TASK_VALUES = 1 << 20  # in the rows that a thread takes at once
+PROBING_ROWS = 1 << 14  # and in probing, where each region has a fixed cost
 THREADED_FROM = 1 << 25  # products of values
-BOXES_FROM = 24  # centers
+BOXES_FROM, PROBED_FROM = 24, 1500  # centers
 
 Search = Callable[[Array], tuple[Array, Array]]  # from rows to their labels and keys
 
@@ -57,9 +59,18 @@ class Rows(ABC):
 
     def nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
         """Each row's nearest center, and the key to it."""
-        search, width = self._search(centers), self.data.shape[1]
+        return self._searched(at, centers, self._search(centers), TASK_VALUES)
+
+    def nearly_nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
+        """`nearest`, or for a few rows the next best, if that saves much time."""
+        return self.nearest(at, centers)
+
+    def _searched(
+        self, at: Array, centers: Array, search: Search, task_values: int
+    ) -> tuple[Array, Array]:
+        width = self.data.shape[1]
         threads = self.speed.threads if len(at) * len(centers) * (width + 32) > THREADED_FROM else 1
-        tasks = threads * -(-len(at) * width // (threads * TASK_VALUES))
+        tasks = threads * -(-len(at) * width // (threads * task_values))
         parts = slices(len(at), -(-len(at) // tasks))
         found = map_on_threads(lambda part: search(gather(self.data, at[part])), parts, threads)
         labels, keys = map(np.concatenate, zip(*found))
@@ -111,12 +122,19 @@ class CodedRows(Rows):
 
     def _search(self, centers: Array) -> Search:
         packed = pack(self._quantiser.encode(centers), self.speed.compiled)
+        return lambda data: self._with_keys(*packed.nearest_two(Codes(data))[:2])
 
-        def search(data: Array) -> tuple[Array, Array]:
-            labels, squares, _ = packed.nearest_two(Codes(data))
-            return labels, np.maximum(squares, 0, dtype=float) * self._quantiser.unit**2
+    def nearly_nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
+        if len(centers) < PROBED_FROM:
+            return self.nearest(at, centers)
+        regions = Regions(centers, self._quantiser)
+        step = min(4 * TASK_VALUES, PROBING_ROWS * self.data.shape[1])
+        return self._with_keys(
+            *self._searched(at, centers, lambda data: regions.nearest(Codes(data)), step)
+        )
 
-        return search
+    def _with_keys(self, labels: Array, squares: Array) -> tuple[Array, Array]:
+        return labels, np.maximum(squares, 0, dtype=float) * self._quantiser.unit**2
 
     def _scaled(self, at: Array) -> tuple[Array, Array, Array]:
         return self.data, at, self._codes.scales[at].astype(float) * self._quantiser.unit

@@ -47,7 +47,8 @@ def refilled(rows: Rows, at: Array, centers: Array, closest: Array) -> Array:
         won = np.bincount(rows.nearest(closest, centers)[0], minlength=len(centers))
         if not len(empty := np.flatnonzero(won == 0)):
             break
-        keys, places = np.unique(rows.nearest(at, centers)[1], return_index=True)  # no copies
+        keys = rows.nearly_nearest(at, centers)[1]
+        keys, places = np.unique(keys, return_index=True)  # no copies
         farthest = at[places[keys > 0][::-1][: len(empty)]]
         centers[empty[: len(farthest)]] = rows.points(farthest)
         closest = np.append(closest, farthest)

@@ -51,10 +51,9 @@ def kmeans(
     objective = goal.objective
     if state:
         centers, left = state["centers"], state["left"]
-    elif goal.k > 1:
-        centers, left = (yield from _trained(goal, sample, typical, speed)), goal.passes
-    elif objective.is_median:
-        centers, left = (yield from _trained(goal, sample, typical, speed)), MEDIAN_PASSES
+    elif goal.k > 1 or objective.is_median:
+        centers = yield from _trained(goal, sample, typical, speed)
+        left = goal.passes if goal.k > 1 else MEDIAN_PASSES
     else:
         centers, left = (yield from _centroid(objective)), 0
     if centers is None:
@@ -96,8 +95,11 @@ def _trained(
         if not len(order):
             return None
         rows = CodedRows(Codes(data), quantiser, speed)
-        if (centers := lloyd.mini_batches(rows, order, k, seed, objective)) is not None:
+        centers = yield from lloyd.mini_batches(rows, order, k, seed, objective)
+        if centers is not None:
             return centers
         del data, rows
     x, order, is_everything = yield from _sampled(Sample(size.raw, salt=seed))
-    return lloyd.fit(x, order, k, seed, objective, speed, is_everything) if len(order) else None
+    if not len(order):
+        return None
+    return (yield from lloyd.fit(x, order, k, seed, objective, speed, is_everything))
