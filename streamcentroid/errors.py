@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 # pyarrow gives a store's error no type, so these are the names in its message.
-_TRANSIENT = re.compile(
+_TRANSIENT = (
     r"AWS Error (SLOW_DOWN|THROTTLING|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|NETWORK_CONNECTION"
     r"|REQUEST_TIMEOUT|UNKNOWN \(HTTP status (408|429|5..))"
     r"|google::cloud::Status\((UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|INTERNAL|ABORTED"
@@ -59,7 +59,8 @@ class OutputError(StreamcentroidError):
 
 def is_transient(error: OSError) -> bool:
     """Whether a store was busy or out of reach, so that the same request may work later."""
-    return isinstance(error, ConnectionError | TimeoutError) or bool(_TRANSIENT.search(str(error)))
+    is_typed = isinstance(error, ConnectionError | TimeoutError)
+    return is_typed or bool(re.search(_TRANSIENT, str(error)))
 
 
 def cause_of(error: OSError) -> str:

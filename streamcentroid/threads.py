@@ -62,13 +62,15 @@ def mapped(
     return in_order(lambda item: executor.submit(function, item), items, window)
 
 
-def map_on_threads(function: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
-    """`map`, on threads of its own. It does not wait for them if it is interrupted."""
+def map_on_threads(
+    function: Callable[[T], R], items: Iterable[T], threads: int, ahead: int = 4
+) -> Iterator[R]:
+    """`map`, on threads that each run so many items `ahead`. An interrupt does not await them."""
     if threads == 1:
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(threads)
     try:
-        yield from mapped(pool, function, items, 4 * threads)
+        yield from mapped(pool, function, items, ahead * threads)
     finally:
         pool.shutdown(wait=False)

@@ -1,5 +1,6 @@
 """The command line: a thin skin over the functions in `streamcentroid.verbs`."""
 
+import atexit
 import gc
 import os
 import signal
@@ -14,6 +15,7 @@ from streamcentroid.cli.endings import (
     EXHAUSTED,
     is_address_space_limited,
     last_resort,
+    leave,
     pin_status,
     secure_streams,
 )
@@ -64,12 +66,13 @@ def _tune_process() -> None:
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    status = EXHAUSTED
+    atexit.register(lambda: leave(status))  # the first to be registered is the last to run
     try:
         secure_streams()
         pin_status(EXHAUSTED)  # OpenBLAS calls exit(1) when it is refused memory
         _tune_process()
         status = _run()
-        pin_status(status)
     except Stopped as stop:
         print("Stopped. Run the same command to carry on.", file=sys.stderr, flush=True)
         os._exit(128 + stop.args[0])  # without waiting for threads in the middle of a chunk

@@ -16,10 +16,9 @@ UNEXPECTED = 7
 
 _SHORTAGES = (errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
 # How the loader, Python, Arrow and C++ report a shortage that they give no type or number.
-_SHORTAGE = re.compile(
-    "failed to map segment|cannot map zero-fill|cannot allocate|out of memory|bad_alloc"
-    "|can't start new thread|can't allocate|failed to launch worker thread|too many open files",
-    re.IGNORECASE,
+_SHORTAGE = (
+    "(?i)failed to map segment|cannot map zero-fill|cannot allocate|out of memory|bad_alloc"
+    "|can't start new thread|can't allocate|failed to launch worker thread|too many open files"
 )
 
 
@@ -48,11 +47,18 @@ def secure_streams() -> None:
 
 
 def pin_status(status: int) -> None:
-    """Make this the status if C's `exit` is called, by Python or a library. The last call wins."""
+    """Make this the status if C's `exit` is called, as a library may do."""
     import ctypes
 
     libc = ctypes.CDLL(None)
     libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(status), None)
+
+
+def leave(status: int) -> NoReturn:
+    """End the process without the time that Python takes to free every module."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def is_address_space_limited() -> bool:
@@ -66,7 +72,7 @@ def _shortage(error: BaseException) -> BaseException | None:
         chain.append(cause)
     for link in reversed(chain):
         numbered = getattr(link, "errno", 0) in _SHORTAGES
-        if isinstance(link, MemoryError) or numbered or _SHORTAGE.search(str(link)):
+        if isinstance(link, MemoryError) or numbered or re.search(_SHORTAGE, str(link)):
             return link
     # A library that is refused memory as it loads may lose the reason.
     return (

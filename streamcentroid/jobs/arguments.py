@@ -1,6 +1,5 @@
 """The options that verbs share, and the checks on arguments."""
 
-import difflib
 import inspect
 import math
 import numbers
@@ -83,6 +82,8 @@ def parse_size(size: int | str) -> int:
 def options(verb: Callable[..., Any], given: Mapping[str, Any], shared: Any) -> "Options":
     """The options, all of which must be among those that this verb has from `shared`."""
     for name in given.keys() - shared.__annotations__.keys():
+        import difflib
+
         known = [*list(inspect.signature(verb).parameters)[1:-1], *shared.__annotations__]
         near = difflib.get_close_matches(name, known, 1, 0.7)
         hint = f"Did you mean {near[0]}?" if near else f"It takes {', '.join(known)}."
@@ -118,6 +119,8 @@ def names(name: str, value: Any) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Options:
+    """Any of the shared options, checked, and with their defaults."""
+
     column: Any = None
     metadata: PathLike | None = None
     where: Any = None

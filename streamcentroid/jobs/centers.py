@@ -1,6 +1,5 @@
 """Centers that the user brings: a result, or any readable input."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +18,10 @@ from streamcentroid.shards.source import Source, open_source
 from streamcentroid.shards.vectors import Layout
 
 
-@dataclass(frozen=True)
-class InputCenters:
+class InputCenters(NamedTuple):
     data: Any
     result: TableResult | None = None  # if that is what `data` holds
-    count: int | None = None  # if only the first rows are centers
+    rows: int | None = None  # if only the first rows are centers
 
     def default(self, name: str) -> Any:
         """An argument of the run that made these centers."""
@@ -54,7 +52,7 @@ class InputCenters:
             group_by=key,
             otherwise=self.default("column") or (),
         )
-        source.reader = replace(source.reader, remedy="Remove or mend that center.")
+        source.reader = source.reader._replace(remedy="Remove or mend that center.")
         if source.layout.dimensions != like.dimensions:
             remedy = "Check that both come from the same kind of vector."
             if source.layout.dimensions == 1 and source.layout.stored.kind in "iu":

@@ -45,14 +45,14 @@ class Datasets:
             raise UsageError("--dataset and --rest overlap. Give each a folder of its own.")
         self._folders: list[DatasetFolder] = []
         self._found: dict[str, dict[str, str | None]] = {}
-        self._exist = True
+        self.exist = True
         for flag, place in places.items():
             if place.is_remote and "/" not in place.path:
                 raise UsageError(f"{place} is a whole bucket. Give {flag} a folder in it.")
             folder = (StoreFolder if place.is_remote else LocalFolder)(place, flag)
             stack.callback(folder.lock.release, True)
             found = self._found[flag] = folder.inspect()
-            self._exist &= bool(found) and list(found) == shard_names(len(found))
+            self.exist &= bool(found) and list(found) == shard_names(len(found))
             self._folders.append(folder)
 
     def __bool__(self) -> bool:
@@ -60,7 +60,7 @@ class Datasets:
 
     def are_from(self, record: Mapping[str, Any]) -> bool:
         """Whether the folders were found complete, and written by the job with this record."""
-        return self._exist and all(
+        return self.exist and all(
             set(found.values()) == {_origin(flag, record)} for flag, found in self._found.items()
         )
 

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Job:
+    """An input with its plan, and the means to run passes over it."""
+
     input: Input
     plan: Plan
     record: dict[str, Any]  # what decides the result

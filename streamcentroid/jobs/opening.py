@@ -36,6 +36,8 @@ class _TooLongError(Exception):
 
 @dataclass(frozen=True)
 class Input:
+    """The listings of the data and of any given centers, and the groups."""
+
     options: Options
     metric: Metric
     source: Source
@@ -154,8 +156,7 @@ class Input:
         if self.suits_boxes(added):
             seconds = self.rows * met * max(per_pair, SAVED_PER_BOXED_PAIR)
             seconds += added * len(self.sizes) * SAVED_PER_BOXED_PICK
-        return replace(
-            needs,
+        return needs._replace(
             centers=self.center_count * center_bytes(self.centers.layout) if self.centers else 0,
             centers_may_spill=self.keys is None and self.options.cluster is None,
             kernel_seconds=seconds,
@@ -189,5 +190,5 @@ def open_input(
     if centers is None:
         return opened
     given = centers.open(source.layout, metric, source.layout.bit_form or form, options.group_by)
-    count = given.listing.rows if centers.count is None else centers.count
+    count = given.listing.rows if centers.rows is None else centers.rows
     return replace(opened, centers=given, center_count=count)

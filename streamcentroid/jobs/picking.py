@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -35,7 +34,6 @@ P = TypeVar("P", bound=PicksResult)
 F = TypeVar("F", bound=Picked)
 
 
-@dataclass(frozen=True, kw_only=True)
 class PickingVerb(StoredVerb[P]):
     """Its `figure` is also the name of the column that has the figure after each pick."""
 
@@ -53,9 +51,9 @@ class PickingVerb(StoredVerb[P]):
     def with_picks(self, needs: Needs, opened: Input, count: int) -> Needs:
         """An algorithm's needs, with those of keeping and writing so many picks."""
         rows = self.whole_rows(opened)
-        needs = replace(needs, held={**needs.held, f"{count:,} picks": count * PER_PICK})
+        needs = needs._replace(held={**needs.held, f"{count:,} picks": count * PER_PICK})
         if rows.can_rebuild:  # a vector is in its group's outcome, then joined, then sorted
-            needs = replace(needs, vectors=count * (3 * opened.layout.row_bytes + 150))
+            needs = needs._replace(vectors=count * (3 * opened.layout.row_bytes + 150))
         if opened.options.output is None:
             return needs
         return needs.then("reading whole rows for the output", rows.least_bytes(count))

@@ -6,7 +6,6 @@ kernels, further threads and memos. The algorithm gets the rest as its room.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from streamcentroid.errors import InputError
@@ -18,17 +17,17 @@ MEMO = 8  # bytes a row
 POOLS_SHARE = 0.3  # of the free memory, which further threads leave to an algorithm with memos
 
 Purposes = Mapping[str, float]  # bytes, by what they are for in a user's words
+NOTHING: Purposes = {}
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What a verb needs for an input, in bytes."""
 
     purpose: str  # of `least`
     least: int  # the room in which the algorithm can run on one group
     working: int = 0  # the room that it would like besides, and has for a gathered group
-    held: Purposes = field(default_factory=dict)  # from start to end
-    afterwards: Purposes = field(default_factory=dict)  # once the passes are done
+    held: Purposes = NOTHING  # from start to end
+    afterwards: Purposes = NOTHING  # once the passes are done
     gathers: bool = True  # whether small groups may be gathered, and then run one by one
     memos: bool = False
     vectors: float = math.inf  # the picks' vectors, which save reading those again
@@ -39,7 +38,7 @@ class Needs:
     def then(self, purpose: str, size: float) -> "Needs":
         """With another step after the passes. Such steps take turns, so the largest counts."""
         is_larger = size > sum(self.afterwards.values())
-        return replace(self, afterwards={purpose: size}) if is_larger else self
+        return self._replace(afterwards={purpose: size}) if is_larger else self
 
 
 class Load(NamedTuple):

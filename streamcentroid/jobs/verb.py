@@ -80,7 +80,6 @@ class Verb(ABC, Generic[R]):
         raise NotImplementedError
 
 
-@dataclass(frozen=True, kw_only=True)
 class StoredVerb(Verb[S]):
     """A verb whose result has rows. It can be made again from that result's record."""
 

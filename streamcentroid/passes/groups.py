@@ -6,7 +6,7 @@ side, in as many waves as their pools need.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -57,8 +57,7 @@ def is_small(sizes: Array, layout: Layout) -> Array:
     return sizes * (layout.row_bytes + 16) <= SMALL_BYTES
 
 
-@dataclass
-class Grouping:
+class Grouping(NamedTuple):
     sizes: Array  # each group's rows, at most
     layout: Layout
     room: int  # bytes for all groups at once

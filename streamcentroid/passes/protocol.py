@@ -15,7 +15,7 @@ from dataclasses import dataclass, fields
 from functools import cache
 from operator import call
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -122,21 +122,18 @@ class Resident:
     owner: object = None  # of the memos, if these rows are all of a group
 
 
-@dataclass
-class Sweep:
+class Sweep(NamedTuple):
     passes: Sequence[Pass]
     over: Resident | None = None  # by default the dataset, which counts as a pass
     owner: object = None  # of the dataset's memos: a sweep sees only those that its owner left
 
 
-@dataclass
-class Each:
+class Each(NamedTuple):
     tasks: Iterable[Callable[[], tuple[Chunk, "Algorithm[Any]"]]]
     at_once: int
 
 
-@dataclass
-class Tasks:
+class Tasks(NamedTuple):
     """Tasks are taken a few ahead of their results, so later ones may use what earlier ones found.
 
     Those that `travel` may go to a cluster: they hold all that they need, and may be run twice.
@@ -146,14 +143,12 @@ class Tasks:
     travel: bool = False
 
 
-@dataclass
-class Share:
+class Share(NamedTuple):
     stage: str  # such as "comparing"
     done: float  # from 0 to 1, of the stage's expected time
 
 
-@dataclass
-class Progress:
+class Progress(NamedTuple):
     picks: int
     figure: float | None  # the current radius or error
     state: Callable[[], State]  # enough to resume from, until the next request
@@ -163,8 +158,7 @@ Request: TypeAlias = Sweep | Each | Tasks | Progress | Share
 Algorithm: TypeAlias = Generator[Request, Any, T]
 
 
-@dataclass
-class Finished(Generic[T]):
+class Finished(NamedTuple, Generic[T]):
     value: T
 
 

@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property, partial
 from operator import call
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -59,8 +58,7 @@ class Observer:
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
-class Resources:
+class Resources(NamedTuple):
     threads: int
     memo_in_memory: bool
     folder: Path | None  # for scratch files

@@ -1,18 +1,14 @@
-"""The table of dropped rows, each with its kept row, and what a person reads of it."""
+"""The table of dropped rows, each with its kept row."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from streamcentroid.results.compare import numbers_in
 from streamcentroid.results.files import free_names
 from streamcentroid.results.picks import fetch
-from streamcentroid.results.summaries import columns
-from streamcentroid.results.types import TableResult
 from streamcentroid.shards.arrays import convert, to_arrow
 from streamcentroid.shards.blocks import Array, slices
 from streamcentroid.shards.columns import common_type
@@ -20,51 +16,6 @@ from streamcentroid.shards.rows import Rows
 
 Means = tuple[int, int, Path | None]  # memory, threads and the scratch folder, for each read
 TABLE_ROWS = 1 << 16
-BINS = 20  # of equal width, from 0 to the radius
-BAR = 30  # characters
-EXAMPLES = 0, 0.25, 0.5, 0.75, 1  # the shares of the radius that example pairs are nearest to
-
-
-def spread(distances: Array, radius: float) -> list[int]:
-    counts = np.zeros(BINS, int)
-    for part in slices(len(distances), TABLE_ROWS):
-        bins = np.minimum(distances[part] / (radius or 1) * BINS, BINS - 1).astype(int)
-        counts += np.bincount(bins, minlength=BINS)
-    return counts.tolist()
-
-
-def spread_lines(counts: list[int], radius: float, is_similarity: bool) -> Iterator[str]:
-    """In tenths of the radius."""
-    tenths = np.reshape(counts, (10, -1)).sum(axis=1).tolist()
-    lines = []
-    for tenth, count in enumerate(tenths, 1):
-        edge, bar = radius * tenth / 10, "#" * -(-count * BAR // max(tenths))
-        lines.append([edge, *[1 - edge] * is_similarity, count, bar])
-    yield from columns(["distance to", *["similarity from"] * is_similarity, "rows", ""], lines)
-
-
-class Pair(NamedTuple):
-    row: int
-    kept_row: int
-    distance: float
-    is_given: bool  # the kept row
-
-
-def examples(result: TableResult, radius: float) -> list[Pair]:
-    """A few pairs, from the nearest to the farthest, and the first of equals."""
-    names, best = result.origin.record["columns"], dict[float, tuple[float, Pair]]()
-    wanted = [names[name] for name in ("row", "kept_row", "distance", "inherited") if name in names]
-    for table in filter(len, result.origin.tables(wanted)):
-        distances = numbers_in(table, names["distance"])
-        for share in EXAMPLES:
-            at = int((gaps := np.abs(distances - share * radius)).argmin())
-            if share not in best or gaps[at] < best[share][0]:
-                values = [
-                    *(table[name][at].as_py() for name in wanted),
-                    result.arguments["against"],
-                ]
-                best[share] = gaps[at], Pair(*values[:4])
-    return list(dict.fromkeys(pair for _, pair in best.values()))
 
 
 def column_names(keep: Sequence[str], has_from: bool) -> dict[str, str]:
@@ -102,8 +53,7 @@ class _Stream:
         return taken
 
 
-@dataclass(frozen=True)
-class DroppedRows:
+class DroppedRows(NamedTuple):
     rows: Array
     kept_rows: Array
     distances: Array
@@ -120,28 +70,18 @@ class DroppedRows:
         for field in own:
             kinds = [field.type]
             if self.given and field.name in self.given.names:
-                kinds = [
-                    self.given.schema.field(field.name).type,
-                    *kinds * ("inherited" in self.names),
-                ]
+                given = self.given.schema.field(field.name).type
+                kinds = [given, field.type] if "inherited" in self.names else [given]
             kept.append(field.with_type(common_type(kinds) or pa.large_string()))
         return pa.schema(own), pa.schema(kept)
 
     def _table(self, part: slice, own: Sequence[Any] = (), kept: Sequence[Any] = ()) -> pa.Table:
-        numbers = (self.rows[part].astype(np.int64), self.kept_rows[part].astype(np.int64))
-        ours = [
-            *numbers,
-            self.distances[part],
-            *[self.inherited[part]] * ("inherited" in self.names),
-        ]
-        table = pa.Table.from_arrays(
-            list(map(to_arrow, ours)), list(self.names.values())[: len(ours)]
-        )
+        ours = [self.rows[part].astype(np.int64), self.kept_rows[part].astype(np.int64)]
+        ours += [self.distances[part], *[self.inherited[part]] * ("inherited" in self.names)]
+        columns = dict(zip(self.names.values(), map(to_arrow, ours)))
         for name, first, second in zip(self.keep, own, kept):
-            table = table.append_column(name, first).append_column(
-                self.names[f"kept {name}"], second
-            )
-        return table
+            columns |= {name: first, self.names[f"kept {name}"]: second}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
 
     def tables(self, names: Sequence[str] = ()) -> Iterator[pa.Table]:
         """With `names`, only our own columns are wanted."""

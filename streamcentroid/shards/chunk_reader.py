@@ -1,9 +1,9 @@
 """Turns a piece into chunks of usable vectors: filtered, validated and keyed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -77,8 +77,7 @@ def _places(keys: pa.Array, every: pa.Array) -> Array:
     return places[to_numpy(own.indices)]
 
 
-@dataclass(frozen=True)
-class ChunkReader:
+class ChunkReader(NamedTuple):
     """How pieces become chunks. Small, so that it can travel to a worker with each piece."""
 
     layout: Layout

@@ -1,6 +1,5 @@
 """Matches the names that a user gave to the columns of the shards."""
 
-import difflib
 import fnmatch
 import json
 import re
@@ -69,6 +68,8 @@ def require(names: Sequence[str], present: Sequence[str], shard: str) -> None:
     known = set(present)
     for name in names:
         if name not in known:
+            import difflib
+
             near = [p for p in present if p.strip().lower() == name.strip().lower()]
             near = near or difflib.get_close_matches(name, present)
             quoted = _some([f'"{p}"' for p in near or present])

@@ -5,7 +5,6 @@ Only the columns of the key and of the conditions are read, and no vector.
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -113,10 +112,10 @@ def key_together(source: Source, also: Source | None, check: Check, threads: int
             "the centers. Rewrite one of them, so that their groups can be matched."
         )
     for each in sources:
-        each.reader = replace(each.reader, key=fields[0].with_type(kind))
+        each.reader = each.reader._replace(key=fields[0].with_type(kind))
     keys, sizes = _count(sources, threads, check, kind, lambda keys: keys)
     for each in sources:
-        each.reader = replace(each.reader, keys=keys)
+        each.reader = each.reader._replace(keys=keys)
     return keys, sizes
 
 

@@ -1,13 +1,12 @@
 """Streams of tables, one after another, with the next few begun on other threads."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import pyarrow as pa
 
 from streamcentroid.shards.sizes import held_bytes
-from streamcentroid.threads import mapped
+from streamcentroid.threads import map_on_threads
 
 Stream = Iterator[tuple[pa.Table, ...]]  # one table for each destination, at every step
 AHEAD = 4 << 20  # bytes that a thread may read before they are wanted
@@ -25,11 +24,4 @@ def _begun(stream: Stream) -> Stream:
 
 def read_ahead(streams: Iterable[Stream], threads: int) -> Stream:
     """Every step of every stream, in order, with at most `threads` streams open."""
-    if threads == 1:
-        yield from chain.from_iterable(streams)
-        return
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield from chain.from_iterable(mapped(pool, _begun, streams, threads))
-    finally:
-        pool.shutdown(wait=False)
+    return chain.from_iterable(map_on_threads(_begun, streams, threads, ahead=1))

@@ -4,7 +4,7 @@ A key's type follows from all of its folders, so it can change from one run to t
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pyarrow as pa
 
@@ -67,7 +67,7 @@ def respell(centers: Source, data: Source) -> None:
     if not (texts := {text for shard in data.listing.shards if (text := shard.keys.get(key.name))}):
         return
     if pa.types.is_integer(key.type) and own.type == pa.string():
-        data.reader = replace(data.reader, key=own)
+        data.reader = data.reader._replace(key=own)
     elif key.type == pa.string() and (
         pa.types.is_integer(own.type) or pa.types.is_floating(own.type)
     ):
@@ -77,4 +77,4 @@ def respell(centers: Source, data: Source) -> None:
             for span in listing.spans
         ]
         listing.schemas = {name: _with_text(s, key.name) for name, s in listing.schemas.items()}
-        centers.reader, centers.pieces = replace(centers.reader, key=key), bundle(listing.spans)
+        centers.reader, centers.pieces = centers.reader._replace(key=key), bundle(listing.spans)

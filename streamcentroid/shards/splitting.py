@@ -1,7 +1,5 @@
 """Divides an input's usable rows in two, with all their columns, in one read of the shards."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 
@@ -31,7 +29,7 @@ def split(
     source: Source, rows: Rows, schema: pa.Schema, listed: Array, with_listed: bool, threads: int
 ) -> Stream:
     """In input order, tables of the usable rows that are not `listed`, and of those that are."""
-    reader = replace(source.reader, key=None, carry=None)
+    reader = source.reader._replace(key=None, carry=None)
 
     def halves(span: Span) -> Stream:
         if not (span := reader.narrowed(span)).parts:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Unpack
 
@@ -143,7 +143,7 @@ class KMeans(StoredVerb[KMeansResult]):
         visits = sample.visits * opened.rows / max(1, opened.largest)
         seconds = needs.kernel_seconds * (1 + self.passes + visits / max(1, opened.rows))
         seconds += (visits + self.passes * opened.rows) * layout.width * SUMMING_SECONDS
-        return replace(needs, kernel_seconds=seconds)
+        return needs._replace(kernel_seconds=seconds)
 
     def run(self, job: Job) -> KMeansResult:
         opened, plan, key = job.input, job.plan, job.input.options.group_by
@@ -213,7 +213,7 @@ class KMeans(StoredVerb[KMeansResult]):
         total = opened.center_count
         each = PER_CLUSTER + sizing.center_bytes(opened.layout.width)
         needs = opened.searching(Needs("sums", 0, held={f"{total:,} clusters": total * each}))
-        return replace(needs, centers_may_spill=False)
+        return needs._replace(centers_may_spill=False)
 
     def check(self, result: KMeansResult, job: Job, is_same_listing: bool) -> Iterator[str]:
         groups, names = claims_of(result), result.origin.record["columns"]

@@ -1,7 +1,7 @@
 """`sample`: rows whose distribution is close to that of all."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, Unpack
 
 import numpy as np
@@ -193,7 +193,7 @@ class Sample(PickingVerb[SampleResult]):
     def needs_to_check(self, result: SampleResult, opened: Input, spare: int) -> Needs:
         rows = super().needs_to_check(result, opened, spare)
         own = self._working(opened, max(self._sizes(opened), default=0))
-        return replace(own, least=max(own.least, rows.least), held={**own.held, **rows.held})
+        return own._replace(least=max(own.least, rows.least), held={**own.held, **rows.held})
 
     def check(self, result: SampleResult, job: Job, is_same_listing: bool) -> Iterable[str]:
         found, groups = stored_picks(job, result, self.figure, is_same_listing), claims_of(result)

@@ -1,7 +1,6 @@
 """The planner, on numbers alone."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -34,7 +33,7 @@ def test_a_plan_fits_or_the_refusal_names_a_size_that_does(rng, seed):
     for _ in range(50):
         flags = {name: rng.random() < 0.5 for name in ("gathers", "memos")}
         needs = Needs("a pool", size(), size(), {"picks": size()}, {"writing": size()}, **flags)
-        needs = replace(needs, vectors=size(), centers=size(), kernel_seconds=rng.random())
+        needs = needs._replace(vectors=size(), centers=size(), kernel_seconds=rng.random())
         load = LOAD._replace(rows=size(), decoder=size() // 8, pieces=int(rng.integers(1, 9)))
         load = load._replace(gathered=size() // 32 * int(rng.integers(2)))
         means = Means(4 * size(), int(rng.integers(1, 17)), 0.5)
@@ -52,7 +51,7 @@ def test_a_plan_fits_or_the_refusal_names_a_size_that_does(rng, seed):
 
 
 def test_the_refusal_names_the_two_largest_needs():
-    needs = replace(NEEDS, held={"1,000,000 picks": 900 * MIB})
+    needs = NEEDS._replace(held={"1,000,000 picks": 900 * MIB})
     with pytest.raises(InputError, match="900 MiB for 1,000,000 picks and 96 MiB for Python"):
         plan(needs, LOAD, Means(1024 * MIB, 2))
 
@@ -60,7 +59,7 @@ def test_the_refusal_names_the_two_largest_needs():
 def test_kernels_are_loaded_only_if_they_pay_and_fit():
     def compiled(seconds, memory):
         return plan(
-            replace(NEEDS, kernel_seconds=seconds), LOAD, Means(memory * MIB, 2, 0.5)
+            NEEDS._replace(kernel_seconds=seconds), LOAD, Means(memory * MIB, 2, 0.5)
         ).compiled
 
     assert [compiled(0.6, 1024), compiled(0.4, 1024), compiled(9, 300)] == [True, False, False]
@@ -73,7 +72,7 @@ def test_threads_leave_a_share_to_pools():
 
 
 def test_memos_and_centers_go_to_disk_when_they_are_large():
-    needs = replace(NEEDS, centers=2000 * MIB, centers_may_spill=True)
+    needs = NEEDS._replace(centers=2000 * MIB, centers_may_spill=True)
     made = plan(needs, LOAD._replace(rows=10**9), Means(1024 * MIB, 2))
     assert (made.memo_in_memory, made.centers_in_memory) == (False, False)
 
@@ -81,4 +80,4 @@ def test_memos_and_centers_go_to_disk_when_they_are_large():
 def test_a_cluster_gets_fewer_pieces_at_once_when_their_memos_would_not_fit():
     load, means = LOAD._replace(piece_rows=10**6), Means(1024 * MIB, 2, 0, 100, 2, 10**6)
     assert 1 < plan(NEEDS, load, means).in_flight < 20
-    assert plan(replace(NEEDS, memos=False), load, means).in_flight == 100
+    assert plan(NEEDS._replace(memos=False), load, means).in_flight == 100

@@ -2,7 +2,6 @@
 
 import datetime
 import re
-from dataclasses import replace
 from decimal import Decimal
 
 import numpy as np
@@ -28,8 +27,8 @@ def route(request, monkeypatch):
     def grouping(*arguments):
         made = groups.Grouping(*arguments)
         if request.param == "waves":
-            return replace(made, least=made.room // 2)
-        return replace(made, room=9000) if request.param == "spilled" else made
+            return made._replace(least=made.room // 2)
+        return made._replace(room=9000) if request.param == "spilled" else made
 
     monkeypatch.setattr(job, "Grouping", grouping)
     return request.param

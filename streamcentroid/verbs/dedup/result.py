@@ -8,7 +8,7 @@ import numpy as np
 from streamcentroid.errors import UsageError
 from streamcentroid.jobs.opening import open_input
 from streamcentroid.metrics.catalog import METRICS
-from streamcentroid.results import duplicates
+from streamcentroid.results import pairs
 from streamcentroid.results.compare import column_of
 from streamcentroid.results.summaries import columns, count, group_table
 from streamcentroid.results.types import TableResult
@@ -68,11 +68,11 @@ def summary(result: DedupResult) -> Iterator[str]:
         yield f"No two kept rows{where} are {near}."
     if result.dropped and result.radius:
         yield "Dropped rows, by the distance to their kept row:"
-        yield from duplicates.spread_lines(result.spread, result.radius, is_similarity)
+        yield from pairs.spread_lines(result.spread, result.radius, is_similarity)
     if result.origin.shown:
         yield "Some pairs, from the nearest to the farthest:"
         lines: list[tuple[str, str, int, str]] = []
-        for pair in duplicates.examples(result, result.radius):
+        for pair in pairs.examples(result, result.radius):
             kept = result.given_shown if pair.is_given else result.origin.shown
             role = "other input" if pair.is_given else "kept"
             lines.append(

@@ -27,6 +27,7 @@ from streamcentroid.passes.allocator import release_memory
 from streamcentroid.passes.protocol import one_pass
 from streamcentroid.results import duplicates
 from streamcentroid.results.compare import in_step, numbers_in, same_column, wrong_column
+from streamcentroid.results.pairs import examples, spread
 from streamcentroid.results.picks import values_at
 from streamcentroid.results.pictures import Bars, Picture
 from streamcentroid.results.summaries import text
@@ -165,7 +166,7 @@ class Dedup(StoredVerb[DedupResult]):
             "radius": self.radius,
             "kept": job.scheduler.tally.rows - len(found.rows),
             "dropped": len(found.rows),
-            "spread": duplicates.spread(found.distances, self.radius),
+            "spread": spread(found.distances, self.radius),
         }
         names = duplicates.column_names(keep, given is not None and not self.against)
         means = job.plan.writing // (1 + len(opened.sources)), job.plan.threads, job.folder
@@ -173,7 +174,7 @@ class Dedup(StoredVerb[DedupResult]):
         origin = job.origin(names, table.tables, len(found.rows))
         result = DedupResult(job.report(groups, overall), origin)
         if given and (show := opened.options.show) in given.names:
-            pairs = duplicates.examples(result, self.radius)
+            pairs = examples(result, self.radius)
             rows = [pair.kept_row for pair in pairs if pair.is_given]
             values = values_at(given, rows, show or "", *means)
             result.given_shown.update(zip(rows, map(text, values)))
@@ -182,7 +183,7 @@ class Dedup(StoredVerb[DedupResult]):
     summary = staticmethod(summary)
 
     def shown_rows(self, result: DedupResult) -> Sequence[int]:
-        pairs = duplicates.examples(result, self.radius)
+        pairs = examples(result, self.radius)
         return sorted({p.row for p in pairs} | {p.kept_row for p in pairs if not p.is_given})
 
     def chosen_rows(self, result: DedupResult) -> tuple[Array, bool]:

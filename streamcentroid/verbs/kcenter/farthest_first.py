@@ -1,7 +1,7 @@
 """`kcenter` as Gonzalez has it: its memory, its run, its summary and its checks."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -104,7 +104,7 @@ class KCenter(PickingVerb[KCenterResult]):
         needs = Needs(f"{picks.held:,} centers", least, working, gathers=pooled, memos=True)
         needs = opened.searching(needs, picks.likely)
         if self.radius is None and pooled and not boxed and self.metric.norm == SQUARES:
-            needs = replace(needs, kernel_seconds=needs.kernel_seconds * MET_SHARE)
+            needs = needs._replace(kernel_seconds=needs.kernel_seconds * MET_SHARE)
         return self.with_picks(needs, opened, picks.total)
 
     def _known(self, opened: Input) -> pooling.Known:

@@ -74,7 +74,7 @@ class Refined(KCenter):
     def _traversal_needs(self, opened: Input, picks: int) -> Needs:
         needs = self._plain(picks, opened).needs(opened, AMPLE)
         opened.source.require("-k", self.k if self.close_enough is None else 1)
-        return replace(needs, held={}, afterwards={})
+        return needs._replace(held={}, afterwards={})
 
     def _longest(self, opened: Input) -> Needs:
         outliers = shares.among(self.outliers, opened.largest)
@@ -94,7 +94,7 @@ class Refined(KCenter):
             "the search": tuning.search_bytes(layout, k, rows) + least * (opened.keys is not None),
             f"{listed:,} outliers": listed * PER_PICK,
         }
-        needs = replace(needs, purpose="a coreset", least=least, held=held, kernel_seconds=0)
+        needs = needs._replace(purpose="a coreset", least=least, held=held, kernel_seconds=0)
         return self.with_picks(needs, opened, int(np.minimum(opened.sizes, k).sum()))
 
     def _traversals(self, job: Job) -> Callable[[Group, int], Algorithm[Cover | None]]:
@@ -184,7 +184,7 @@ class Refined(KCenter):
             "the witnesses": (traversal.least + traversal.working) * (opened.keys is not None),
         }
         least, working = needs.least + 2 * traversal.least, traversal.working
-        return replace(needs, least=least, working=working, held={**needs.held, **held}, memos=True)
+        return needs._replace(least=least, working=working, held={**needs.held, **held}, memos=True)
 
     def _unmet(self, claims: dict[str, Any], given: int, trace: Array) -> Iterator[str]:
         yield from super()._unmet(claims, given, trace[:0])
