@@ -5,21 +5,23 @@ Both give the same bits on any CPU, with any number of threads, compiled or not.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from streamcentroid.algorithms.kmeans.probing import Regions
-from streamcentroid.metrics.base import FEW_DIMENSIONS, Metric, frozen
+from streamcentroid.metrics.base import FEW_DIMENSIONS, DistanceFilter, Metric, frozen
 from streamcentroid.metrics.centers import Centers
 from streamcentroid.metrics.codes import Codes, Quantiser
 from streamcentroid.metrics.packed import pack
+from streamcentroid.metrics.search import least
 from streamcentroid.shards.blocks import Array, gather, slices, tiles
 from streamcentroid.threads import map_on_threads
 
 TASK_VALUES = 1 << 20  # in the rows that a thread takes at once
 PROBING_ROWS = 1 << 14  # and in probing, where each region has a fixed cost
-THREADED_FROM = 1 << 25  # products of values
+FILTERED_FROM, THREADED_FROM = 200_000, 1 << 25  # products of values
 BOXES_FROM, PROBED_FROM = 24, 1500  # centers
 
 Search = Callable[[Array], tuple[Array, Array]]  # from rows to their labels and keys
@@ -95,6 +97,21 @@ class Rows(ABC):
 
 
 class ExactRows(Rows):
+    @cached_property
+    def _filter(self) -> DistanceFilter:
+        return self.metric.filter(self.data[:16], self.speed.compiled)
+
+    def nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
+        """A small table is taken by the reference alone, as setting up a search would cost more."""
+        k, width = centers.shape
+        is_fast = self.speed.compiled and width > FEW_DIMENSIONS
+        if len(at) * k * (width + 16) > FILTERED_FROM * (4 if is_fast else 1):
+            return super().nearest(at, centers)
+        x = self.metric.unscaled(gather(self.data, at))
+        down, across = np.divmod(np.arange(len(at) * k), k)
+        table = self._filter.pairs_at(x, down, centers, across).reshape(-1, k)
+        return table.argmin(axis=1), least(table)
+
     def points(self, at: Array) -> Array:
         return self.metric.lift(gather(self.data, at))
 

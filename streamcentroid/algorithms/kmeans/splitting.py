@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamcentroid.algorithms.kmeans.objective import Objective
-from streamcentroid.algorithms.kmeans.rows import Rows, Speed, searchable
+from streamcentroid.algorithms.kmeans.rows import ExactRows, Rows, Speed
 from streamcentroid.shards.blocks import Array
 
 IDLE = 0.15  # of the median center's worth
@@ -27,7 +27,7 @@ def idle_and_costly(
     judged, others = np.array_split(rng.permutation(len(centers)), 2)
     if not len(others):
         return others, others
-    keys = searchable(objective.metric, centers[others], speed.compiled).nearest(centers[judged])[1]
+    keys = ExactRows(centers, objective.metric, speed).nearest(judged, centers[others])[1]
     worths = sizes[judged] * objective.losses(keys)
     order = np.argsort(worths, kind="stable")
     order = order[worths[order] <= IDLE * worths[order[len(order) // 2]]]
