@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from streamcentroid.metrics.base import DistanceFilter, Estimates
+from streamcentroid.metrics.base import DistanceFilter
 from streamcentroid.metrics.code_filter import Aim, CodeFilter, Found, Searched
 from streamcentroid.metrics.search import TILE as TILE
 from streamcentroid.metrics.search import Block, Search, as_run, least
@@ -18,6 +18,9 @@ BLOCK = 1024  # centers
 SEARCHED = 1 << 20  # values in the rows of one search
 TINY = 1 << 12  # values, under which a filter costs more than it saves
 BOXED_FROM = 16  # centers, or rows of a pool
+LOOSE = 32  # margins; a smaller bound is worth the reference
+TINIEST = 5e-324  # of the positive floats
+ABOVE_ZERO = TINIEST * 2**32  # the least memo of a gap that may not be 0
 
 
 class Vectors(Protocol):
@@ -109,10 +112,18 @@ class Centers:
                 self._blocks[start, end] = block
         return block
 
-    def _estimate(self, x: Array, start: int, end: int) -> Estimates:
+    def _bounds(self, x: Array, start: int, end: int, known: Array) -> Array:
+        """Upper bounds on the keys to these centers. They are close where they beat the `known`."""
         if x.size * (end - start) < TINY:
-            return Estimates(self.metric.table(x, self._vectors(start, end)))
-        return self.filter.estimate(x, self._block(start, end).prepared)
+            return least(self.metric.table(x, self._vectors(start, end)))
+        block = self._block(start, end)
+        estimates = self.filter.estimate(x, block.prepared)
+        bounds = estimates.upper(least(estimates.table))
+        loose = np.minimum(known, LOOSE * estimates.margin * estimates.unit)
+        if len(near := (bounds < loose).nonzero()[0]):
+            likeliest = estimates.table[near].argmin(axis=1)
+            bounds[near] = self.metric.pairs_at(x, near, block.vectors, likeliest)
+        return bounds
 
     def _tree(self) -> "Boxes | None":
         if not self.boxed or len(self) < BOXED_FROM:
@@ -130,41 +141,43 @@ class Centers:
         Returns the positions of the rows that stay at or above it, having met them all.
         """
         (alive,) = (memo >= threshold).nonzero()
-        if not len(alive):
+        lowest, met = max(threshold, ABOVE_ZERO), _met(memo)  # a gap of 0 falls no further
+        going = alive if lowest == threshold else _narrow(alive, memo[alive] >= lowest)
+        if not len(going) or not len(due := _narrow(going, met[as_run(going)] < len(self))):
             return alive
-        met = _met(memo)
         if tree := self._tree():
-            due = _narrow(alive, met[as_run(alive)] < len(self))
             memo[due] = to_memo(tree.nearest(gather(x, due), threshold)[1], len(self))
-            return _narrow(alive, memo[as_run(alive)] >= threshold)
-        if isinstance(self.filter, CodeFilter):  # whose own bounds are too loose to keep
-            due = _narrow(alive, met[as_run(alive)] < len(self))
-            enough = threshold * (1 - 2**-18) - 1e-300  # so that its memo, rounded up, is under too
+        elif isinstance(self.filter, CodeFilter):  # whose own bounds are too loose to keep
+            enough = max(lowest * (1 - 2**-18) - 1e-300, TINIEST)  # so its memo, rounded up, is too
             found = Found(np.zeros(len(due), np.int64), memo[due], met[due].astype(np.int64))
             self.search(x, due, found, Aim(enough, is_exact=False))
             memo[due] = np.minimum(to_memo(found.keys, 0), memo[due])
             met[due] = found.met
-            return _narrow(alive, memo[as_run(alive)] >= threshold)
+        else:
+            self._tighten_by_tables(x, memo, due, lowest)
+        return _narrow(alive, memo[as_run(alive)] >= threshold)
+
+    def _tighten_by_tables(self, x: Array, memo: Array, alive: Array, threshold: float) -> None:
+        met = _met(memo)
         for start, end in self._spans(int(met[as_run(alive)].min()), 32):
             due = _narrow(alive, met[as_run(alive)] < end)
             for tile in tiles(len(due), max(x.shape[1], end - start), TILE):
-                some = as_run(due[tile])
-                estimates = self._estimate(gather(x, some), start, end)
-                bounds = to_memo(estimates.upper(least(estimates.table)), 0)
-                np.minimum(bounds, memo[some], out=bounds)
+                known = memo[some := as_run(due[tile])]
+                bounds = to_memo(self._bounds(gather(x, some), start, end, known), 0)
+                np.minimum(bounds, known, out=bounds)
                 _met(bounds)[:] = end
                 memo[some] = bounds
-            alive = _narrow(alive, memo[as_run(alive)] >= threshold)
-            if not len(alive):
+            if not len(alive := _narrow(alive, memo[as_run(alive)] >= threshold)):
                 break
-        return alive
 
     def settle_farthest(self, x: Array, memo: Array, at: Array, known: float) -> Array:
         """Bounds for the rows `at`, exact for any that could be the farthest and reach `known`."""
         bounds = memo[at]
         if len(at) and bounds.max() >= known:
             known = max(known, self.nearest(x[at[[bounds.argmax()]]])[1][0])
-            (rivals,) = (bounds >= known).nonzero()
+            if not known:
+                bounds[bounds < ABOVE_ZERO] = 0
+            (rivals,) = (bounds >= max(known, TINIEST)).nonzero()
             bounds[rivals] = self.nearest(x[at[rivals]])[1]
             memo[at[rivals]] = to_memo(bounds[rivals], len(self))
         return bounds

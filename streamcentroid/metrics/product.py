@@ -32,7 +32,8 @@ class _Block:
     def across(self) -> Array:
         """The points times -2, one to a column. Moving them pays if they are many or short."""
         count, width = self.points.shape
-        return np.multiply(self.points.T, -2, order="C" if count > 256 or width < 16 else "F")
+        is_moved = width < 16 or count > max(256, width)
+        return np.multiply(self.points.T, -2, order="C" if is_moved else "F")
 
 
 def can_normalise(squares: Array) -> bool:

@@ -57,6 +57,11 @@ class Block:
     def packed(self) -> Any:
         return self.filter.pack(self.vectors) if isinstance(self.filter, CodeFilter) else None
 
+    @cached_property
+    def more_precise(self) -> "Block | None":
+        distance_filter = self.filter.more_precise()
+        return distance_filter and self.under(distance_filter)
+
     def under(self, distance_filter: DistanceFilter) -> "Block":
         block = Block(distance_filter, self.vectors, 0)
         block.numbers = self.numbers
@@ -78,10 +83,10 @@ class Search:
                 some = at[thinned(len(at), 32)]
                 moved = block.filter.around(self._vectors(some)) if moves else None
                 moves -= moved is not None
-                if not (closer := moved or block.filter.more_precise()):
+                if not (closer := block.under(moved) if moved else block.more_precise):
                     self._settle(block, at, is_patient=True)
                     return
-                block = block.under(closer)
+                block = closer
 
     def _settle(self, block: Block, at: Array, is_patient: bool) -> Array:
         """Returns the rows that drowned, or were not tried as most before them had."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamcentroid.algorithms.kcenter import tuning
 from streamcentroid.metrics.base import DistanceFilter
-from streamcentroid.metrics.centers import BLOCK, Centers, Vectors, to_memo
+from streamcentroid.metrics.centers import BLOCK, TINIEST, Centers, Vectors, to_memo
 from streamcentroid.metrics.code_filter import Aim, CodeFilter, Found
 from streamcentroid.metrics.search import Block
 from streamcentroid.passes.spilled_array import SpilledArray
@@ -65,7 +65,7 @@ class GrowingCenters(Centers):
         if memo.ndim == 1:
             return super().tighten(x, memo, threshold)
         gaps, met = memo.T
-        enough = max(threshold, np.finfo(float).smallest_subnormal)  # a gap of 0 falls no further
+        enough = max(threshold, TINIEST)  # a gap of 0 falls no further
         (due,) = ((gaps >= enough) & (met < len(self))).nonzero()
         found = Found(np.zeros(len(due), np.int64), gaps[due], met[due].astype(np.int64))
         self.search(x, due, found, Aim(enough))
