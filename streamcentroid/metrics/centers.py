@@ -189,12 +189,13 @@ class Centers:
         """
         if tree := self._tree():
             return tree.nearest(x)
-        found = Found(np.zeros(len(x), np.int64), np.full(len(x), np.inf), np.full(len(x), start))
         is_plain = len(self) == 1 and not isinstance(self.filter, CodeFilter)
+        labels = np.zeros(len(x), np.int64)
         if start < len(self) and (is_plain or x.size * len(self) < TINY):
             blocks = [self._vectors(*span) for span in self._spans(0, len(self))]
             table = self.metric.table(x, np.concatenate(blocks))
-            return table.argmin(axis=1), least(table)
+            return labels if len(self) == 1 else table.argmin(axis=1), least(table)
+        found = Found(labels, np.full(len(x), np.inf), np.full(len(x), start))
         self.search(x, np.arange(len(x)), found, Aim())
         return found.labels, found.keys
 
