@@ -151,8 +151,6 @@ def among(rows: Array, ordered: Array) -> Array:
     """A mask of the rows that are in a sorted array."""
     if not len(ordered):
         return np.zeros(len(rows), bool)
-    if len(ordered) <= 4 and len(rows) >= 320:  # a few comparisons beat a search for each row
-        return np.logical_or.reduce([rows == row for row in ordered])
     return ordered[np.minimum(ordered.searchsorted(rows), len(ordered) - 1)] == rows
 
 

@@ -14,9 +14,7 @@ than 181 after rounding, so by Cauchy and Schwarz each sum ends under 2¹⁵ in 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -47,10 +45,6 @@ class Codes:
 
     def __getitem__(self, index: slice | Array) -> "Codes":
         return Codes(gather(self.data, index))
-
-    @staticmethod
-    def join(parts: Sequence["Codes"]) -> "Codes":
-        return Codes(np.concatenate([part.data for part in parts]))
 
     @property
     def values(self) -> Array:
@@ -143,10 +137,3 @@ class Quantiser:
         """The float64 points that the codes stand for, in the space of `Metric.lift`."""
         scales = codes.scales.astype(float) * self.unit
         return codes.values[:, : self.width] * scales[:, None] + self.origin
-
-    def bounds(self, squares: Array, errors: Any) -> tuple[Array, Array]:
-        """Keys below and above the reference's, from |x̂ - ĉ|² and e(x) + e(c)."""
-        distances = np.sqrt(np.maximum(squares, 0), dtype=np.float64)
-        with np.errstate(over="ignore"):
-            lower, upper = np.maximum(distances - errors, 0), distances + errors
-            return np.square(lower * self.unit), np.square(upper * self.unit)

@@ -5,7 +5,6 @@ here has the same bits on any CPU, compiled or not.
 """
 
 import math
-from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 Operands = tuple[Array, Array, Any, Any]
 EXACT_COLUMNS = 256 * SEGMENT  # each segment adds under 2¹⁶, so float32 adds these exactly
 TABLE = 1 << 18  # values in a block of a table
-PAIRS = 1 << 16  # in a batch, about
 
 
 class PackedCodes:
@@ -55,7 +53,7 @@ class PackedCodes:
         return tiles(len(rows), max(len(self), rows.values.shape[1]), TABLE)
 
     def squares(self, rows: Codes) -> Array:
-        """The float32 table of |x̂ - ĉ|². `Quantiser.bounds` turns any of them into keys."""
+        """The float32 table of |x̂ - ĉ|²."""
         table = self._scores(rows)
         table += rows.squares[:, None]
         return table
@@ -71,19 +69,6 @@ class PackedCodes:
             squares[1, tile] = table.min(axis=1)
         squares += rows.squares
         return labels, squares[0], squares[1]
-
-    def within(self, rows: Codes, radii: Any) -> Iterator[tuple[Array, Array]]:
-        """The positions of every row and center that may be within that row's radius.
-
-        A radius is the root of a key, over the quantiser's `unit`. Pairs come in batches of bounded
-        size, by rising row. A row's pairs are in one batch, in no set order.
-        """
-        reach = np.add(radii, rows.errors, dtype=np.float64)
-        for tile in self._tiles(rows):
-            with np.errstate(over="ignore"):
-                limits = np.square(reach[tile, None] + self.codes.errors) - rows.squares[tile, None]
-            down, across = np.divmod(np.flatnonzero(self._scores(rows[tile]) <= limits), len(self))
-            yield down + tile.start, across
 
 
 class CompiledCodes(PackedCodes):
@@ -102,7 +87,6 @@ class CompiledCodes(PackedCodes):
         terms = np.zeros((2, len(values)), np.float32)
         terms[0, :count], terms[1, :count], terms[1, count:] = codes.scales, codes.squares, np.inf
         self._centers = tag(instruction), instruction.offset, packed, terms, codes.errors.copy()
-        self.worst_error = float(codes.errors.max())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pack, (self.codes, True)  # another machine may have another instruction
@@ -132,17 +116,6 @@ class CompiledCodes(PackedCodes):
         labels, squares = np.empty(len(rows), np.int64), np.empty((2, len(rows)), np.float32)
         code_kernels.nearest_two(*self.operands(rows), labels, squares)
         return labels, squares[0], squares[1]
-
-    def within(self, rows: Codes, radii: Any) -> Iterator[tuple[Array, Array]]:
-        from streamcentroid.metrics import code_kernels
-
-        reach, start = np.add(radii, rows.errors, dtype=np.float64), 0
-        pairs = np.empty((2, PAIRS + code_kernels.STRIP * len(self)), np.int64)
-        while start < len(rows):
-            operands = self.operands(rows[start:])
-            done, found = code_kernels.within(*operands, self.worst_error, reach[start:], pairs)
-            yield pairs[0, :found] + start, pairs[1, :found].copy()
-            start += done
 
 
 def _aligned(shape: tuple[int, ...], dtype: type[np.number]) -> Array:

@@ -60,7 +60,7 @@ class Block:
     @cached_property
     def more_precise(self) -> "Block | None":
         distance_filter = self.filter.more_precise()
-        return distance_filter and self.under(distance_filter)
+        return self.under(distance_filter) if distance_filter else None
 
     def under(self, distance_filter: DistanceFilter) -> "Block":
         block = Block(distance_filter, self.vectors, 0)

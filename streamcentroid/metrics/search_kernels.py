@@ -4,22 +4,40 @@ from typing import Any
 
 import numpy as np
 
-from streamcentroid.metrics.code_kernels import (
-    AHEAD,
-    ERROR,
-    SQUARE,
-    STRIP,
-    candidates,
-    fill_strip,
-    place_of,
-    score_limit,
-)
-from streamcentroid.metrics.jit import inlined, kernel
+from streamcentroid.metrics.code_kernels import AHEAD, ERROR, SQUARE, STRIP, fill_strip, place_of
+from streamcentroid.metrics.jit import inlined, kernel, trailing_zeros
 from streamcentroid.metrics.reference_kernels import key, lift
-from streamcentroid.metrics.simd import lowest, prefetch
+from streamcentroid.metrics.simd import BINS, bins_within, lowest, prefetch
 from streamcentroid.shards.blocks import Array
 
 FAR = 16  # times the squared margin; under this, rounding tends to part a row from its center
+
+
+@inlined
+def _score_limit(reach: float, error: float, square: float) -> float:
+    """The greatest score of a center with this error that may be within a row's `reach`."""
+    return (reach + error) * (reach + error) - square
+
+
+@inlined
+def _candidates(
+    scores: Array, least: Array, margins: Any, reach: float, own: float, out: Array
+) -> int:
+    """List the centers that may be within `reach` of a row's code, and count them.
+
+    `margins` has the centers' errors, the worst of them, and the share of each to allow for.
+    """
+    errors, worst, share = margins
+    found, limit = 0, _score_limit(reach, share * worst, own)
+    bins = bins_within(least, limit)
+    while bins:
+        start, bins = trailing_zeros(bins), bins & bins - 1
+        for step in range((len(errors) - start + BINS - 1) // BINS):
+            j = np.uint64(start + step * BINS)
+            if scores[j] <= limit and scores[j] <= _score_limit(reach, share * errors[j], own):
+                out[found] = j
+                found += 1
+    return found
 
 
 @inlined
@@ -91,16 +109,16 @@ def settle(
                 gap = np.sqrt(keys[i]) / unit
                 is_far = min(gap * gap, best + own) > FAR * (error + worst) ** 2
                 share = rough_share if is_far else 1.0
-                if best <= score_limit(gap + share * error, share * worst, own):
+                if best <= _score_limit(gap + share * error, share * worst, own):
                     lift(x[places[i]], on_sphere, work)
                     likeliest = place_of(scores, least, best)  # its key rules most others out
                     reach = _try_center(i, start + likeliest, rows, block, work) + share * error
-                    found = candidates(scores, least, (errors, worst, share), reach, own, rivals)
+                    found = _candidates(scores, least, (errors, worst, share), reach, own, rivals)
                     if found > 8 + crowd * (end - start):
                         drowned[i], lost = True, lost + 1
                         continue
                     for j in rivals[:found]:
-                        limit = score_limit(reach, share * errors[j], own)
+                        limit = _score_limit(reach, share * errors[j], own)
                         if j != likeliest and scores[j] <= limit:
                             reach = _try_center(i, start + j, rows, block, work) + share * error
                 met[i] = numbers[end]

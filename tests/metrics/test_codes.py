@@ -10,9 +10,8 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from streamcentroid.metrics import packed
 from streamcentroid.metrics.catalog import METRICS
-from streamcentroid.metrics.codes import Codes, Quantiser
+from streamcentroid.metrics.codes import Quantiser
 from streamcentroid.metrics.instructions import INSTRUCTIONS, available
 from streamcentroid.metrics.packed import CompiledCodes, PackedCodes, pack, reproduces_blas
 
@@ -50,10 +49,6 @@ print(kernel.inspect_asm(kernel.signatures[0]))
 """
 
 
-def pairs_of(batches):
-    return sorted(pair for rows, centers in batches for pair in zip(rows, centers))
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_true_distance_is_outside_its_margin(rng, shape, metric):
@@ -63,15 +58,11 @@ def test_no_true_distance_is_outside_its_margin(rng, shape, metric):
         quantiser = Quantiser(metric, x[:50], compiled=True)
         codes, keys = quantiser.encode(x), metric.table(x, x[:70])
         assert np.array_equal(codes.data, Quantiser(metric, x[:50], False).encode(x).data)
-        radii = np.sqrt(keys[np.arange(120), rng.integers(70, size=120)]) / quantiser.unit
         for make in PATHS.values():
             centers = make(codes[:70])
             errors = codes.errors[:, None].astype(float) + centers.codes.errors
-            lower, upper = quantiser.bounds(centers.squares(codes), errors)
-            assert (lower <= keys).all()
-            assert (keys <= upper).all()
-            near = zip(*(np.sqrt(keys) / quantiser.unit <= radii[:, None]).nonzero())
-            assert set(near) <= set(pairs_of(centers.within(codes, radii)))
+            distances = np.sqrt(np.maximum(centers.squares(codes), 0), dtype=float)
+            assert (abs(distances - np.sqrt(keys) / quantiser.unit) <= errors).all()
 
 
 def test_the_margin_of_ordinary_rows_is_about_a_hundredth_of_their_length(rng):
@@ -85,8 +76,7 @@ def test_the_margin_of_ordinary_rows_is_about_a_hundredth_of_their_length(rng):
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(("count", "width"), [(1, 3), (17, 64), (130, 21), (33, 2051)])
-def test_every_path_gives_the_plain_table_and_what_follows(rng, monkeypatch, path, count, width):
-    monkeypatch.setattr(packed, "PAIRS", 10)
+def test_every_path_gives_the_plain_table_and_what_follows(rng, path, count, width):
     x = rng.choice([-1.0, 1.0], size=(40, width))[rng.integers(40, size=200)]  # peaks, and ties
     x[0] = 0
     codes = Quantiser(METRICS["euclidean"], x[:1], compiled=False).encode(x)
@@ -97,8 +87,6 @@ def test_every_path_gives_the_plain_table_and_what_follows(rng, monkeypatch, pat
     labels, *least = centers.nearest_two(codes)
     assert np.array_equal(labels, squares.argmin(axis=1))
     assert np.array_equal(least, np.sort(squares, axis=1)[:, :2].T)
-    radii = rng.uniform(0, 2 * np.sqrt(width), len(x))
-    assert pairs_of(centers.within(codes, radii)) == pairs_of(blas.within(codes, radii))
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -114,11 +102,10 @@ def test_sums_of_sixteen_bits_hold_the_products_of_rows_that_are_hardest_on_them
     assert (codes.values[:, :64].astype(int) ** 2).sum(axis=1).max() > 0.95 * 2**16
 
 
-def test_codes_and_packed_centers_survive_slicing_joining_and_pickling(rng):
+def test_codes_and_packed_centers_survive_pickling(rng):
     x = rng.normal(size=(30, 9))
     codes = Quantiser(METRICS["euclidean"], x, compiled=False).encode(x)
-    again = Codes.join([codes[:10], codes[np.arange(10, 30)]])
-    centers = pickle.loads(pickle.dumps(pack(again, compiled=True)))
+    centers = pickle.loads(pickle.dumps(pack(codes, compiled=True)))
     assert centers.nearest_two(codes)[0].tolist() == list(range(30))
 
 

@@ -6,9 +6,7 @@ import numpy as np
 
 from streamcentroid.algorithms.centroid.subset import SLACK, SubsetOutcome, prefix_errors
 from streamcentroid.algorithms.moments import MomentsPass
-from streamcentroid.algorithms.pool import (
-    Sample,
-)
+from streamcentroid.algorithms.pool import Sample
 from streamcentroid.passes.protocol import Algorithm, Sweep
 
 

@@ -4,13 +4,7 @@ import numpy as np
 
 from streamcentroid.algorithms.centroid.subset import Subset, residuals, step
 from streamcentroid.algorithms.moments import Moments
-from streamcentroid.algorithms.pool import (
-    Best,
-    Offer,
-    Rank,
-    among,
-    shortlist,
-)
+from streamcentroid.algorithms.pool import Best, Offer, Rank, among, shortlist
 from streamcentroid.shards.blocks import Array, tiles
 from streamcentroid.shards.chunks import Chunk
 from streamcentroid.shards.vectors import Layout
