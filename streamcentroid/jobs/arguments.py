@@ -117,7 +117,7 @@ def names(name: str, value: Any) -> tuple[str, ...]:
     return found
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Options:
     """Any of the shared options, checked, and with their defaults."""
 

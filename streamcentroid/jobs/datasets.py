@@ -55,9 +55,6 @@ class Datasets:
             self.exist &= bool(found) and list(found) == shard_names(len(found))
             self._folders.append(folder)
 
-    def __bool__(self) -> bool:
-        return bool(self._folders)
-
     def are_from(self, record: Mapping[str, Any]) -> bool:
         """Whether the folders were found complete, and written by the job with this record."""
         return self.exist and all(
@@ -66,8 +63,6 @@ class Datasets:
 
     def spare(self, listing: Listing) -> None:
         """Refuse a place that holds a shard of this input, or that it would take for shards."""
-        if not self._folders:
-            return
         shards = [resolved(shard.location) for shard in listing.shards]
         for folder in self._folders:
             for given in filter(None, [*listing.inputs, listing.metadata]):

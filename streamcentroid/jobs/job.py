@@ -26,7 +26,7 @@ from streamcentroid.shards.chunks import Tally
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     """An input with its plan, and the means to run passes over it."""
 

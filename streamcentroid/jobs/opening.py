@@ -34,7 +34,7 @@ class _TooLongError(Exception):
     """The groups' keys do not fit in memory."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Input:
     """The listings of the data and of any given centers, and the groups."""
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from streamcentroid.errors import writing
 from streamcentroid.jobs.arguments import Options
-from streamcentroid.jobs.datasets import Datasets
 from streamcentroid.jobs.lock import LockedFolder, digest
 from streamcentroid.jobs.opening import Input
 from streamcentroid.jobs.output import Output
@@ -25,9 +24,13 @@ class Places:
         self._grows = False  # whether the job adds to its own earlier result
         self.output: Output | None = None
         self.folder: Path | None = None  # for the checkpoint and scratch files
-        self.datasets = Datasets(options.dataset, options.rest, stack)
-        self.datasets.keep_out(options.output, "-o")
-        self.datasets.keep_out(options.work_dir, "--work-dir")
+        self.datasets = None
+        if options.dataset is not None or options.rest is not None:
+            from streamcentroid.jobs.datasets import Datasets
+
+            self.datasets = Datasets(options.dataset, options.rest, stack)
+            self.datasets.keep_out(options.output, "-o")
+            self.datasets.keep_out(options.work_dir, "--work-dir")
         if options.output is not None:
             place = Location.parse(options.output)
             if isinstance(verb, StoredVerb) and not verb.writes_folder:
@@ -45,7 +48,8 @@ class Places:
         keeps_centers = isinstance(verb, StoredVerb) and verb.gives_centers
         adds = keeps_centers and verb.centers is not None and verb.centers.result is not None
         for source in opened.sources:
-            self.datasets.spare(source.listing)
+            if self.datasets:
+                self.datasets.spare(source.listing)
             if output and adds and source is opened.centers:
                 self._grows = output.is_one_of(source.listing)
             elif output:
@@ -68,5 +72,6 @@ class Places:
         if not self.output or (stored := self.output.stored()) is None:
             return None
         then = stored.origin.record
-        is_same = is_same_job(then, record, self._grows) and self.datasets.are_from(then)
-        return stored if is_same else None
+        if self.datasets and not self.datasets.are_from(then):
+            return None
+        return stored if is_same_job(then, record, self._grows) else None

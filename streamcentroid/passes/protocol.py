@@ -113,7 +113,7 @@ class Collect(Pass):
         return total
 
 
-@dataclass
+@dataclass(eq=False)
 class Resident:
     """Rows in memory that stand in for the dataset, with their memos."""
 

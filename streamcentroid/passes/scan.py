@@ -34,7 +34,7 @@ class Totals:
                 self.hints[index] = self.passes[index].hint(self.values[index])
 
 
-@dataclass
+@dataclass(eq=False)
 class Scanned:
     """What is left of a piece to merge in row order."""
 

@@ -44,7 +44,7 @@ class Figures(dict[str, Any]):
         return self[name]
 
 
-@dataclass
+@dataclass(eq=False)
 class Origin:
     """What a result was made from, and where its rows are."""
 

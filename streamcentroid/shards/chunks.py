@@ -35,7 +35,7 @@ class Tally(NamedTuple):
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class Chunk:
     """Usable rows. `x` may be a view of the caller's data: never write to it."""
 
