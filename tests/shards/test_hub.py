@@ -39,7 +39,8 @@ def store(tmp_path, monkeypatch, rng):
     before = set(threading.enumerate())
     yield server
     for thread in set(threading.enumerate()) - before:  # a failed job does not wait for its own
-        thread.join(10)
+        if thread.is_alive():  # one that is only starting cannot be joined
+            thread.join(10)
     server.stop()
 
 
