@@ -20,6 +20,7 @@ from streamcentroid.cli.endings import (
     secure_streams,
 )
 
+COUNTS = "-k", "-m"  # some commands take one, and some the other
 GRACE = 1.5  # seconds to tidy up after a signal; nothing is lost if that is cut short
 
 
@@ -42,6 +43,9 @@ def _run() -> int:
         with cli.make_context("streamcentroid", sys.argv[1:]) as context:
             cli.invoke(context)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and error.ctx and error.option_name in COUNTS:
+            flags = (flag for each in error.ctx.command.params for flag in each.opts)
+            error.possibilities = [flag for flag in flags if flag in COUNTS]
         error.show()
         return 2
     except click.exceptions.Exit as ending:

@@ -70,7 +70,12 @@ def stats(**arguments: Any) -> None:
 @cli.command()
 @inputs
 @option("-m", type=int, metavar="M", help="How many rows to pick.")
-@option("--epsilon", type=float, metavar="E", help="Pick ceil(1/E) rows, for a factor of 1+E.")
+@option(
+    "--epsilon",
+    type=float,
+    metavar="E",
+    help="Pick ceil(1/E) rows, for an error of at most E times the variance.",
+)
 @option("--repeats", is_flag=True, help="Let a row be picked more than once.")
 @option(
     "--method",
@@ -104,7 +109,11 @@ def centroid(**arguments: Any) -> None:
 @option("--start", type=int, metavar="ROW", help="The first center.  [default: the first row]")
 @single("--from", "from_", metavar="CENTERS", help="Add to these centers: a result or any input.")
 @option("--refine", is_flag=True, help="Search on for a radius near the best possible.")
-@single("--outliers", metavar="Z", help="Leave out so many rows, or a share like 1%. Refines.")
+@single(
+    "--outliers",
+    metavar="Z",
+    help="Leave the Z farthest rows, or a share like 1%, uncovered. Implies --refine.",
+)
 @schedule
 @picking
 @reading

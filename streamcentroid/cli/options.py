@@ -50,7 +50,7 @@ flat_metric = option(
     "--metric", type=click.Choice(METRICS[:2]), help="The distance.  [default: euclidean]"
 )
 seed = option("--seed", type=int, metavar="S", help="The seed.  [default: 0]")
-overwrite = option("--overwrite", is_flag=True, help="Let -o replace a file that we did not write.")
+overwrite = option("--overwrite", is_flag=True, help="Let -o replace a file that is not a result.")
 storing = _all(
     overwrite,
     option(

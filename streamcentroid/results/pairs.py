@@ -30,7 +30,9 @@ def spread_lines(counts: list[int], radius: float, is_similarity: bool) -> Itera
     for tenth, count in enumerate(tenths, 1):
         edge, bar = radius * tenth / 10, "#" * -(-count * BAR // max(tenths))
         lines.append([edge, *[1 - edge] * is_similarity, count, bar])
-    yield from columns(["distance to", *["similarity from"] * is_similarity, "rows", ""], lines)
+    yield from columns(
+        ["distance up to", *["similarity at least"] * is_similarity, "rows", ""], lines
+    )
 
 
 class Pair(NamedTuple):

@@ -129,7 +129,8 @@ def _only_vector(schema: pa.Schema, bits: bool, geographic: bool, shard: str) ->
         )
     numbers, advice = [field.name for field in _data(schema) if is_scalar(field.type)], ""
     if numbers:
-        advice = f" Name the coordinates, and no id, among its numbers: {_flags(numbers, ', ')}."
+        listed = _some([f'"{name}"' for name in numbers])
+        advice = f" Name each coordinate, and no id, with the option -c. Its numbers are {listed}."
     if len(numbers) > SHOWN:
         pattern = numbers[len(numbers) // 2].rstrip("0123456789") + "*"
         if len(fnmatch.filter(numbers, pattern)) > 1:
@@ -140,7 +141,7 @@ def _only_vector(schema: pa.Schema, bits: bool, geographic: bool, shard: str) ->
         f'"{field.name}" ({field.type})' for field in _data(schema) if not is_scalar(field.type)
     ]
     if others:
-        advice += f" To learn how to use {_some(others)}, name it with -c."
+        advice += f" If the vectors are in {_some(others)}, name it with -c to learn what to do."
     raise InputError(f"{shard} has no column of {'packed bits' if bits else 'vectors'}.{advice}")
 
 

@@ -168,7 +168,7 @@ class Sample(PickingVerb[SampleResult]):
         if any(len(each["picks"]) < verb.count(each["rows"]) for each in claims_of(result)):
             where = "in some groups " * is_grouped
             yield f"That is fewer than were asked for, as {where}every other row is in --from."
-        whose = "the picks, with --from," if result.inherited else "the picks"
+        whose = "the picks plus the given rows" if result.inherited else "the picks"
         target = "rows of their group" if is_grouped else "rows"
         target += ", balanced over clusters" * bool(verb.balance)
         meaning = f"the squared maximum mean discrepancy between {whose} and"

@@ -63,7 +63,7 @@ class Stats(Verb[StatsResult]):
             return
         yield f"Centroid: {some(result.centroid, '.6g')}"
         yield f"Variance: {result.variance:.6g} (the mean squared distance to the centroid)"
-        yield f"Mean square: {result.mean_square:.6g}"
+        yield f"Mean square: {result.mean_square:.6g} (the mean squared length of the vectors)"
         if "ball" in result:
             ball = result.ball
             yield f"Ball: every row is within {ball.radius:.6g} of {some(ball.center, '.6g')}"

@@ -65,7 +65,7 @@ def open_result(path: PathLike) -> TableResult:
     if (stored := files.read(location)) is None:
         problem = "does not exist" if location.kind() == FileType.NotFound else "holds no result"
         raise InputError(
-            f"{location} {problem}. Give what a command wrote with -o, ahead of any data."
+            f"{location} {problem}. The first argument must be what a command wrote with -o."
         )
     result = _class_of(stored).result(files.whole_report(stored), stored.origin)
     if not _is_sound(result):

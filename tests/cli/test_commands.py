@@ -136,7 +136,9 @@ def test_the_command_line_offers_every_metric():
     assert set(options.METRICS) == set(METRICS)
 
 
-@pytest.mark.parametrize("page", ["recipes", "api", "sample", "kcenter", "kmeans", "dedup"])
+@pytest.mark.parametrize(
+    "page", ["recipes", "api", "sample", "kcenter", "kmeans", "dedup", "algorithms", "datasets"]
+)
 def test_the_examples_in_the_docs_run(run, tmp_path, page):
     (tmp_path / "data").symlink_to(plain.DATA)
     blocks, names = (

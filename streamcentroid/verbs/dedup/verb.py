@@ -196,7 +196,7 @@ class Dedup(StoredVerb[DedupResult]):
         return stored.listed_centers(result)
 
     def check(self, result: DedupResult, job: Job, is_same_listing: bool) -> Iterator[str]:
-        job.scheduler.say("To show that no pair was missed takes as long as the job did.")
+        job.scheduler.say("Finding the duplicates again, which takes as long as the job did.")
         again = self.run(job)
         yield from differences(result, again, self.radius)
         names = again.origin.record["columns"]
