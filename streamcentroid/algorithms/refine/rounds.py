@@ -155,7 +155,12 @@ class Refinement:
             )
             drawing.append((Sample(-(-self.rows // mass)), mass))
         elif number + 1 < tuning.ROUNDS:
-            drawing.append((NearestDrawn(centers, count // 2 + 1, max(1, one_in)), 0))
+            mass = int(not self.goal.outliers)  # with none, the radius is that of every row
+            drawing.append((NearestDrawn(centers, count // 2 + 1, max(1, one_in)), mass))
+        if number == 0 and self._thinning == 1 and self._width <= FEW_DIMENSIONS:
+            # A stray row beside a center is well served, and so unseen, until that center moves.
+            spread = extended(self.given, self.coreset.x[self._spread()])
+            drawing.append((FarthestRows(spread, count // 8), 1))
         return drawing
 
     def _outcome(self, best: Judged) -> Algorithm[RefinedCover]:

@@ -12,14 +12,17 @@ from streamcentroid.shards.blocks import Array
 
 def search(descent: Descent, centers: Array, number: int) -> Solution:
     best, shape = descent.measure(centers), descent.coreset.x.shape
+    idle = 0
     for seed, stage in enumerate(tuning.stages(len(centers), shape[0], number), 100 * number):
-        if not descent.can_improve(best):
+        if not descent.can_improve(best) or idle == tuning.IDLE_STAGES:
             break
+        before = descent.score(best)
         if tuning.goes_by_parts(len(best.centers), *shape):
             steps = stage.steps * tuning.PART // (2 * len(centers))
             best = _by_parts(descent, best, stage._replace(steps=steps), seed)
         else:
             best = descent.measure(descent.improve(best, stage, seed))
+        idle = 0 if descent.score(best) < before else idle + 1
     best = _completed(descent, best)
     return _without_loners(descent, best) if descent.goal.outliers else best
 

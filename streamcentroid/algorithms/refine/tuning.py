@@ -15,6 +15,7 @@ ROUNDS = 3
 REPAIRS = 4  # further rounds, which only add centers until a radius is met
 REGIONS, FIRST_ELEMENTS = 16, 8  # for each center
 STAGE_STEPS = 250_000_000  # for 80 to 125 centers
+IDLE_STAGES = 8  # in a row that gain nothing, after which a round ends
 ATTEMPTS = 8  # that may fail in a stage
 PART = 80  # centers that are searched at a time, when the search goes by parts
 LEAST_STRIDE = 0.004
