@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -23,7 +22,7 @@ from streamcentroid.shards.arrays import (
 )
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.columns import comparable_type
-from streamcentroid.shards.folder_keys import as_number
+from streamcentroid.shards.folder_keys import as_number, as_time, meaning
 from streamcentroid.shards.formulas import FAILURES, Formula
 
 _OPERATORS = {
@@ -55,10 +54,9 @@ def _quoted(value: str) -> str:
 
 
 def _spellings(value: str, keys: set[str]) -> set[str]:
-    """The key that is spelled so, or else those that are the same number."""
-    if value in keys or (number := as_number(value)) is None:
-        return {value} & keys
-    return {key for key in keys if as_number(key) == number}
+    """The key that is spelled so, or else those that mean the same."""
+    meant = meaning(value)
+    return {value} if value in keys else {key for key in keys if meaning(key) == meant}
 
 
 def _among(values: pa.Array, texts: Sequence[str]) -> Array:
@@ -109,15 +107,16 @@ class Comparison:
             return KeyChoice(
                 self, tuple(equal if self.operator != "!=" else keys - equal), (*keys,)
             )
-        if number is None and words:
+        are_times = keys and all(map(as_time, [self.value, *keys]))
+        if number is None and words and not are_times:
             return self
-        if number is None or words:
+        if (number is None or words) and not are_times:
             found = f"{self.column}={words[0]}" if words else _quoted(self.value)
             raise UsageError(
                 f'--where cannot order "{self.column}" and {_quoted(self.value)}, as {found} is '
                 "not a number. Choose the folders with =, != or a pattern, or rename them."
             )
-        met = (key for key in keys if _ORDERS[self.operator](Decimal(key), number))
+        met = (key for key in keys if _ORDERS[self.operator](meaning(key), meaning(self.value)))
         return KeyChoice(self, tuple(met), tuple(keys))
 
     def holds(self, batch: pa.RecordBatch) -> Array:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from urllib.parse import unquote
@@ -15,6 +17,7 @@ _NULLS_AMONG_NUMBERS = {"", "null", "none", "nan", "na", "<na>", "\\n"}
 _NUMBER = r"(?i)[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]{1,4})?|inf(inity)?)"
 _PADDED = r"-?0[0-9]|\+"
 _INTEGER = r"-?[0-9]+"
+_TIME = r"(\d{4}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d{1,6}0*)?)?)?)(?:Z|\+00(?::?00)?)?"
 
 
 def keys_in(file: Location) -> dict[str, str]:
@@ -29,6 +32,21 @@ def _keys_of(path: str) -> dict[str, str]:
 
 def as_number(text: str) -> Decimal | None:
     return Decimal(text) if re.fullmatch(_NUMBER, text) else None
+
+
+def as_time(text: str) -> datetime | None:
+    """A date, or a time that has no zone or is in UTC."""
+    with suppress(ValueError):
+        if match := re.fullmatch(_TIME, text):
+            return datetime.fromisoformat(match[1])
+    return None
+
+
+def meaning(text: str) -> Decimal | datetime | str:
+    """What the spellings of one value share, such as `1` and `01`, or `true` and `True`."""
+    if (number := as_number(text)) is not None:
+        return number
+    return as_time(text) or (text.lower() if text.lower() in ("true", "false") else text)
 
 
 def _type(texts: Collection[str]) -> pa.DataType:

@@ -240,7 +240,7 @@ def test_columns(tmp_path, refused):
     refused("in", "-c", "id", "--where", "di = 3", says=['no column "di"'])
     plain.write(table.select(["id"]), tmp_path / "in/b.parquet")
     refused("in", "-c", "embedding", says=['b.parquet has no column "embedding"'])
-    refused("in/b.parquet", says=["no column of vectors", "-c id"])
+    refused("in/b.parquet", says=["no column of vectors", "-c", '"id"'])
 
 
 def test_side_columns_that_a_result_cannot_hold(tmp_path, run, refused, reads):

@@ -1,5 +1,7 @@
 """Columns that are spelled in the names of folders."""
 
+from datetime import date, datetime
+
 import numpy as np
 import plain
 import pyarrow as pa
@@ -102,7 +104,7 @@ def test_a_key_is_no_coordinate_unless_named(tmp_path):
         plain.write(pa.table(dict(zip("abcd", rows.T))), tmp_path / f"k={key}/a.parquet")
     assert_reads_as_x(tmp_path, column="*")
     assert sc.stats(tmp_path, column="k").centroid.tolist() == [5000]
-    with pytest.raises(sc.InputError, match=r"column='d'\.$"):
+    with pytest.raises(sc.InputError, match=r'"c", "d"\.$'):
         sc.stats(tmp_path)
 
 
@@ -128,3 +130,50 @@ def test_a_number_among_the_centers_finds_its_padded_folder(tmp_path):
     added = sc.kcenter(tmp_path, 1, group_by="month", from_=centers)
     assert [(g.key, g.inherited) for g in added.groups] == [("01", 2), ("02", 1)]
     assert added.table["month"].to_pylist() == ["01", "01", "02", "03", "01", "02"]
+
+
+DAYS = [date(2020, 1, day) for day in (1, 2, 3)]
+SPELLED = [
+    ([False, True], ["False", "True"]),
+    ([False, True], ["false", "true"]),
+    (DAYS, [str(day) for day in DAYS]),
+    (DAYS, [f"{day} 00%3A00%3A00.000000000" for day in DAYS]),
+    ([datetime(2020, 1, 1, hour) for hour in (3, 4)], ["2020-01-01T03:00", "2020-01-01T04:00"]),
+]
+
+
+def stored_and_in_folders(folder, values, texts):
+    """The same ten rows for each value, once with the key as a column and once as a folder."""
+    for number, (value, text) in enumerate(zip(values, texts)):
+        rows = X[10 * number : 10 * number + 10]
+        plain.write(plain.table(rows, key=[value] * 10), folder / f"stored/{number}.parquet")
+        plain.write(rows, folder / f"folders/key={text}/a.parquet")
+    return folder / "stored", folder / "folders"
+
+
+@pytest.mark.parametrize(("values", "texts"), SPELLED)
+def test_conditions_on_booleans_and_times_hold_as_on_a_column(tmp_path, values, texts):
+    _, folders = stored_and_in_folders(tmp_path, values, texts)
+    first, rest = str(values[0]).upper(), range(10, 10 * len(values))
+    expected = {"=": range(10), "in": range(10), "!=": rest, "not in": rest}
+    if first != "FALSE":
+        expected |= {"<=": range(10), ">": rest}
+    for operator, rows in expected.items():
+        assert vectors(folders, where=f"key {operator} {first}") == X[rows].tolist()
+
+
+@pytest.mark.parametrize(("values", "texts"), SPELLED)
+@pytest.mark.parametrize("step", [1, -1])
+def test_booleans_and_times_in_folders_and_columns_share_groups(tmp_path, values, texts, step):
+    first, second = stored_and_in_folders(tmp_path, values, texts)[::step]
+    centers = sc.kcenter(first, 2, group_by="key", output=tmp_path / "1.parquet")
+    added = sc.kcenter(second, 1, group_by="key", from_=centers, output=tmp_path / "2.parquet")
+    starts = range(0, 10 * len(values), 10)
+    assert added.picks == [at + plain.gonzalez(X[at : at + 10], 3)[0][2] for at in starts]
+    assert sc.verify(tmp_path / "2.parquet").failures == []
+
+
+def test_centers_whose_text_is_no_date_are_refused(tmp_path):
+    stored, _ = stored_and_in_folders(tmp_path, DAYS, DAYS)
+    with pytest.raises(sc.InputError, match="in the data and string in the centers"):
+        sc.assign(stored, plain.table(X[:1], key=["Monday"]), group_by="key")
