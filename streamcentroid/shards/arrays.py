@@ -4,7 +4,7 @@ They go by buffer because `pa.array` and `to_numpy` import pandas wherever it is
 takes longer than a small job does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -38,31 +38,46 @@ def plain(array: pa.Array) -> pa.Array:
     return array
 
 
+def _within(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with `change` made to those that it holds."""
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = change(kind.storage_type)
+        return kind if storage == kind.storage_type else storage
+    if pa.types.is_map(kind):
+        key, item = (f.with_type(change(f.type)) for f in (kind.key_field, kind.item_field))
+        is_same = (key.type, item.type) == (kind.key_type, kind.item_type)
+        return kind if is_same else pa.map_(key, item, kind.keys_sorted)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(change(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        item = kind.value_field.with_type(change(kind.value_type))
+        if pa.types.is_fixed_size_list(kind):
+            return pa.list_(item, kind.list_size)
+        return pa.list_(item) if pa.types.is_list(kind) else pa.large_list(item)
+    return kind
+
+
 def takeable_type(kind: pa.DataType) -> pa.DataType:
     """The type without the encodings that Arrow cannot take from, join or write to Parquet."""
     if isinstance(kind, _ENCODED):
         return takeable_type(kind.value_type)
-    if isinstance(kind, pa.BaseExtensionType):
-        storage = takeable_type(kind.storage_type)
-        return kind if storage == kind.storage_type else storage
-    if pa.types.is_map(kind):
-        key, item = (f.with_type(takeable_type(f.type)) for f in (kind.key_field, kind.item_field))
-        is_same = (key.type, item.type) == (kind.key_type, kind.item_type)
-        return kind if is_same else pa.map_(key, item, kind.keys_sorted)
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(takeable_type(field.type)) for field in kind])
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        item = kind.value_field.with_type(takeable_type(kind.value_type))
-        if pa.types.is_fixed_size_list(kind):
-            return pa.list_(item, kind.list_size)
-        return pa.list_(item) if pa.types.is_list(kind) else pa.large_list(item)
-    return UNVIEWED.get(kind, kind)
+    return _within(UNVIEWED.get(kind, kind), takeable_type)
+
+
+def category_type(kind: pa.DataType) -> pa.DataType:
+    """The type with no views in its dictionaries, which Arrow can neither decode nor write."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, takeable_type(kind.value_type), kind.ordered)
+    return _within(kind, category_type)
 
 
 def convert(array: pa.Array, field: pa.Field) -> pa.Array:
     """An array in the type that was chosen for its column, without losing a digit."""
+    if array.type == field.type:
+        return array
     try:
-        return array if array.type == field.type else plain(array).cast(field.type)
+        array = array if pa.types.is_dictionary(field.type) else plain(array)
+        return array.cast(category_type(array.type)).cast(field.type)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(
             f'"{field.name}" has type {array.type} in one file, and does not fit {field.type}, '

@@ -50,7 +50,9 @@ class Rows:
                 carried = set(schema.names if source is listing else self._carried(schema))
                 for field in (field for field in schema if field.name in carried):
                     self._kinds.setdefault(field.name, []).append(takeable_type(field.type))
-        self._rebuilt = any(len(set(self._kinds[name])) > 1 for name in layout.columns)
+        self._rebuilt = any(  # by equality, which ignores what a writer calls a list's items
+            kind != self._kinds[name][0] for name in layout.columns for kind in self._kinds[name]
+        )
         if inherited:
             self._rebuilt |= inherited.layout != layout
             stored = np.result_type(layout.stored, inherited.layout.stored)

@@ -8,13 +8,25 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from streamcentroid.shards.formats import parquet_sizes as sizes
-from streamcentroid.shards.formats.base import BATCH_BYTES, Footer, Part, Reader, request_bytes
+from streamcentroid.shards.formats.base import (
+    BATCH_BYTES,
+    Footer,
+    Part,
+    Reader,
+    Unsuitable,
+    request_bytes,
+)
 from streamcentroid.shards.formats.parquet_footers import ParquetFooter
 from streamcentroid.shards.sizes import row_bytes
 
 SMALL_GROUP = 1 << 18  # not worth a look at each column
 FEW_ROWS, MANY_ROWS = 256, 4096
 BATCH_COPIES = 6  # of a heavy batch, while it grows, is filtered and is joined
+_NULL_ARRAYS = (
+    "DuckDB wrote a NULL in a column of fixed-size arrays, such as FLOAT[384], in a form that "
+    "Arrow cannot read. Copy the file once more in DuckDB, which then writes ordinary lists: "
+    "COPY (FROM 'old.parquet') TO 'new.parquet'"
+)
 
 
 class Parquet(Reader):
@@ -134,12 +146,17 @@ class Parquet(Reader):
     def batches(self, part: Part, columns: Sequence[str], size: int) -> Iterator[pa.RecordBatch]:
         weights = self._weights(part.place, columns)
         steps = sizes.batch_sizes(weights, part.rows, size) if weights else iter(())
-        for batch in self._file.iter_batches(
-            next(steps, size), [part.place], columns, use_threads=False
-        ):
-            batch.validate(full=True)  # the decoder checks neither dictionary indices nor text
-            yield batch
-            self._file.reader.set_batch_size(next(steps, size))
+        try:
+            for batch in self._file.iter_batches(
+                next(steps, size), [part.place], columns, use_threads=False
+            ):
+                batch.validate(full=True)  # the decoder checks neither dictionary indices nor text
+                yield batch
+                self._file.reader.set_batch_size(next(steps, size))
+        except pa.ArrowInvalid as error:
+            if "list offsets" in str(error) and "DuckDB" in (self.footer.metadata.created_by or ""):
+                raise Unsuitable(_NULL_ARRAYS) from error
+            raise
 
 
 def _inner(array: pa.Array) -> pa.Array:
