@@ -10,12 +10,13 @@ DASK = 96 * MIB
 ARROW_KERNELS = 16 * MIB  # pyarrow.compute
 PER_GROUP = 2400  # its outcome and its part of the report, as Python objects
 PER_CLUSTER = 600  # its part of the report
-KEY_COPIES = 10  # as groups are counted, reported and written, where bytes take two digits each
+KEY_COPIES = 6  # as groups are counted, reported and written
+ESCAPED_KEY_COPIES = 10  # where JSON spells out each byte
 WORKING = 20 * MIB  # a thread's blocks of rows and tables of distances
 
 
-def groups(count: int, key_bytes: int) -> int:
-    return count * PER_GROUP + key_bytes * KEY_COPIES
+def groups(count: int, key_bytes: int, is_escaped: bool = False) -> int:
+    return count * PER_GROUP + key_bytes * (ESCAPED_KEY_COPIES if is_escaped else KEY_COPIES)
 
 
 def listing(source: Source) -> int:

@@ -45,7 +45,7 @@ class Input:
     keys: pa.Array | None = None  # of the groups
     centers: Source | None = None
     center_count: int = 0
-    key_bytes: int = 0
+    groups_bytes: int = 0  # the memory that they take
 
     @property
     def layout(self) -> Layout:
@@ -106,7 +106,7 @@ class Input:
         """
         if self.options.group_by is None:
             return self
-        from streamcentroid.shards.keys import key_together, measure
+        from streamcentroid.shards.keys import is_ascii, key_together, measure
 
         memory, held = parse_size(self.options.memory), self._held()
         room = max(LEAST_FOR_COUNTING, memory - sum(held.values()))
@@ -121,14 +121,16 @@ class Input:
 
         with suppress(_TooLongError):
             keys, sizes = key_together(self.source, self.centers, check, self._readers())
-            return replace(self, keys=keys, sizes=sizes, key_bytes=keys.nbytes)
+            size = costs.groups(len(keys), keys.nbytes, not is_ascii(keys))
+            return replace(self, keys=keys, sizes=sizes, groups_bytes=size)
         keys, sizes, key_bytes = measure(self.sources, check)
-        return replace(self, keys=keys, sizes=sizes, key_bytes=key_bytes)
+        size = costs.groups(len(keys), key_bytes, is_escaped=True)
+        return replace(self, keys=keys, sizes=sizes, groups_bytes=size)
 
     def load(self) -> planner.Load:
         held, gathered, layout = self._held(), 0, self.layout
         if self.keys is not None:
-            held[f"{len(self.keys):,} groups"] = costs.groups(len(self.keys), self.key_bytes)
+            held[f"{len(self.keys):,} groups"] = self.groups_bytes
             small = self.sizes[is_small(self.sizes, layout)]
             gathered = int(small.max(initial=0)) * gathered_row(layout)
         return planner.Load(

@@ -119,6 +119,13 @@ def key_together(source: Source, also: Source | None, check: Check, threads: int
     return keys, sizes
 
 
+def is_ascii(keys: pa.Array) -> bool:
+    """Whether the keys are written in JSON at about their own length."""
+    if keys.type in (pa.string(), pa.large_string()):
+        return bool(pc.all(pc.string_is_ascii(keys), min_count=0).as_py())
+    return "binary" not in str(keys.type)
+
+
 def _digests(keys: pa.Array) -> pa.Array:
     values = keys.cast(pa.large_binary()).fill_null(b"").to_pylist()
     digests = [hash(v) // LENGTHS * LENGTHS + min(len(v), LENGTHS - 1) for v in values]
