@@ -14,6 +14,7 @@ from streamcentroid.errors import InputError
 from streamcentroid.shards.arrays import to_arrow, to_numpy
 from streamcentroid.shards.blocks import Array
 from streamcentroid.shards.chunk_reader import group_keys, selected
+from streamcentroid.shards.chunks import Tally
 from streamcentroid.shards.columns import common_type
 from streamcentroid.shards.respelling import respell
 from streamcentroid.shards.source import Source
@@ -114,6 +115,8 @@ def key_together(source: Source, also: Source | None, check: Check, threads: int
     for each in sources:
         each.reader = each.reader._replace(key=fields[0].with_type(kind))
     keys, sizes = _count(sources, threads, check, kind, lambda keys: keys)
+    if not len(keys):  # no job can be planned for no groups
+        source.judge(Tally(filtered=source.listing.rows))
     for each in sources:
         each.reader = each.reader._replace(keys=keys)
     return keys, sizes

@@ -91,3 +91,12 @@ def test_integers_that_would_be_rounded_together():
         with pytest.raises(sc.InputError, match="Subtract an offset"):
             sc.kcenter(source, 1, column=column)
     assert sc.kcenter(np.array([1, 2**60 + 1]), 1).radius == 2**60
+
+
+@pytest.mark.parametrize(
+    ("verb", "goal"), [(sc.kcenter, {"k": 2}), (sc.kmeans, {"k": 2}), (sc.dedup, {"radius": 1})]
+)
+def test_a_condition_that_leaves_no_group_is_refused(verb, goal):
+    table = pa.table({"x": [1.0, 2.0, 3.0], "key": [1, 1, 2]})
+    with pytest.raises(sc.InputError, match="No usable rows: 3 fail"):
+        verb(table, column="x", where="key > 2", group_by="key", **goal)
