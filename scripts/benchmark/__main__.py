@@ -17,7 +17,7 @@ DOCS = Path(__file__).parent.parent.parent / "docs"
 FILES = {
     "speed": "embeddings points fingerprints assign",
     "scaling": "sizes groups reading memory small",
-    "operations": "cluster kills huge huge_kmeans",
+    "operations": "cluster kills huge",
     "clustering": "kmeans kmeans_faiss junk",
     "outputs": "heavy_rows large_results datasets",
     "covering": "variants many_picks most_picks hard_shapes",
@@ -31,7 +31,6 @@ SUITES = {suite: file for file, suites in FILES.items() for suite in suites.spli
 LONG = (
     "kills",
     "huge",
-    "huge_kmeans",
     "kmeans_faiss",
     "large_results",
     "most_picks",

@@ -58,13 +58,6 @@ def _huge_input(store: Store) -> Iterator[tuple[Path, str]]:
         yield folder, f"20M × 384, {size / 1e9:.1f} GB"
 
 
-def huge_kmeans(store: Store) -> None:
-    with _huge_input(store) as (folder, title):
-        timed = command("kmeans", folder, "-k", 1000, runs=1)
-        table = Table(title, "Job", "Passes", "Peak")
-        table.row("`kmeans -k 1000`", timed.value["passes"], f"{timed.peak:,.0f} MiB")
-
-
 def huge(store: Store) -> None:
     import duckdb
 
@@ -75,6 +68,7 @@ def huge(store: Store) -> None:
             show(table, f"`{job} -o`", command(*job.split(), folder, "-o", output, runs=1))
             checked = command("verify", output, runs=1)
             show(table, "`verify` of that", checked, "valid" if checked.value["valid"] else "FALSE")
+        show(table, "`kmeans -k 1000`", command("kmeans", folder, "-k", 1000, runs=1))
         query = f"SELECT max(list_distance(embedding, ?::FLOAT[])) FROM '{folder}/part-*.parquet'"
         center = inputs.embeddings(1, 384)[0].tolist()
         step = call(lambda: duckdb.execute(query, [center]).fetchall(), 0)
