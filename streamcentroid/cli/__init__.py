@@ -45,7 +45,8 @@ def _run() -> int:
     except click.ClickException as error:
         if isinstance(error, click.NoSuchOption) and error.ctx and error.option_name in COUNTS:
             flags = (flag for each in error.ctx.command.params for flag in each.opts)
-            error.possibilities = [flag for flag in flags if flag in COUNTS]
+            own = [flag for flag in flags if flag in COUNTS]
+            error = click.NoSuchOption(error.option_name, possibilities=own, ctx=error.ctx)
         error.show()
         return 2
     except click.exceptions.Exit as ending:

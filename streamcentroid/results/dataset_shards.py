@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from streamcentroid.errors import InputError
 from streamcentroid.results.writing import TableWriter, parquet_holds
+from streamcentroid.shards.arrays import category_type
 from streamcentroid.shards.listing import Listing
 from streamcentroid.shards.records import MARK
 from streamcentroid.shards.rows import Rows
@@ -53,6 +54,7 @@ def dataset_schema(listing: Listing, rows: Rows) -> pa.Schema:
         if is_shared and parquet_holds(own[0].type) and not rows.is_converted(common.name):
             at = first.get_field_index(common.name)  # a listing adds notes of its own to fields
             field = first.field(at) if at >= 0 and first.field(at).type == own[0].type else own[0]
+            field = field.with_type(category_type(field.type))
             fields.append(field.with_nullable(any(each.nullable for each in own)))
         elif parquet_holds(common.type):
             fields.append(common)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from streamcentroid.shards.arrays import plain_type
 from streamcentroid.shards.cells import TEXT
 from streamcentroid.shards.sizes import held_bytes
 
@@ -14,6 +15,8 @@ GROUP_BYTES = 8 << 20
 
 
 def parquet_holds(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind) and pa.types.is_nested(plain_type(kind)):
+        return False
     if not pa.types.is_floating(kind):  # there may be thousands
         try:
             pq.ParquetWriter(pa.MockOutputStream(), pa.schema([("", kind)])).close()

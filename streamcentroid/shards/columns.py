@@ -141,7 +141,7 @@ def _only_vector(schema: pa.Schema, bits: bool, geographic: bool, shard: str) ->
         f'"{field.name}" ({field.type})' for field in _data(schema) if not is_scalar(field.type)
     ]
     if others:
-        advice += f" If the vectors are in {_some(others)}, name it with -c to learn what to do."
+        advice += f" If the vectors are in {_some(others)}, name that column with -c, for a remedy."
     raise InputError(f"{shard} has no column of {'packed bits' if bits else 'vectors'}.{advice}")
 
 

@@ -56,6 +56,12 @@ def test_reports(run, words, keys):
     assert "label" in run(*shlex.split(words), DIGITS, "--group-by", "label")
 
 
+def test_the_other_commands_flag_for_a_count_is_corrected():
+    command = [sys.executable, "-m", "streamcentroid", "sample", DIGITS, "-k", "5"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "-m" in done.stderr.splitlines()[-1]) == (2, True)
+
+
 def test_progress_in_a_log_and_on_a_terminal():
     command = [
         sys.executable,

@@ -123,3 +123,20 @@ def test_killed_at_random_it_is_old_or_new(killed, rng):
     seen = [killed("call", count) for count in np.sort(rng.integers(1, 12_000, size=6))]
     assert seen == sorted(seen)
     assert seen[0] == 0
+
+
+def test_categories_as_polars_and_pandas_make_them(tmp_path):
+    import pandas as pd
+    import polars as pl
+
+    x, kinds = np.arange(12.0).reshape(6, 2), ["a", "b", "a", "c", "b", "a"]
+    frame = pl.DataFrame({"v": x, "kind": kinds}).with_columns(
+        pl.col("kind").cast(pl.Categorical), level=pl.col("kind").cast(pl.Enum(["c", "b", "a"]))
+    )
+    picks = sorted(sc.kcenter(frame, 3, dataset=tmp_path / "polars").picks)
+    written = pq.read_table(tmp_path / "polars").to_pydict()
+    assert written["kind"] == written["level"] == [kinds[row] for row in picks]
+    frame = pd.DataFrame({"v": list(x), "bin": pd.cut(x[:, 0], [-1, 5, 11])})
+    sc.kcenter(frame, 3, dataset=tmp_path / "pandas")
+    bins = pq.read_table(tmp_path / "pandas")["bin"].to_pylist()
+    assert [each["right"] for each in bins] == [frame["bin"][row].right for row in picks]
