@@ -1,4 +1,7 @@
-"""`sample`, `kmeans`, `dedup` and `--refine` on shapes that nothing was tuned to, beside peers."""
+"""`sample`, `kmeans`, `dedup` and `--refine` on shapes that nothing was tuned to, beside peers.
+
+A long job is timed once, so the first run after an install also times the compiling of kernels.
+"""
 
 import os
 import re
@@ -113,6 +116,7 @@ def untuned(store: Store) -> None:
     with store.temporary() as work:
         inputs.write([inputs.table(np.eye(2))], work)
         start_up = command("stats", work).seconds
+        sc.kmeans(clustered(20_000, 64)(), 100)  # loads numba, as importing does a peer's code
         for case in cases():
             if re.search(os.environ.get("ONLY", ""), f"{case.verb} {case.name}"):
                 for line in measured(case, work, start_up):

@@ -97,12 +97,18 @@ def _by_tree(x: np.ndarray, radius: float, metric: str | None) -> np.ndarray:
 def _pair_seconds(x: np.ndarray, options: dict[str, Any]) -> float:
     """In a loop that compares a block of rows with the kept ones."""
     metric, x = options.get("metric", "euclidean"), x[: 8 * BLOCK]
-    if metric in ("euclidean", "cosine"):
-        x = _points(x[:BLOCK], options)
-        y, halves = x.copy(), np.vecdot(x, x) / 2
-        return call(lambda: (x @ y.T - halves).max(axis=1), PATIENCE).seconds / len(x) ** 2
-    distances = peers.distances_to_row(x, metric)
-    return call(lambda: distances(0).min(), PATIENCE).seconds / len(x)
+    if metric in NORMS:
+        distances = peers.distances_to_row(x, metric)
+        return call(lambda: distances(0).min(), PATIENCE).seconds / len(x)
+    x = _points(np.unpackbits(x[:BLOCK], axis=1) if "bits" in options else x[:BLOCK], options)
+    some, halves = x[:256].copy(), np.vecdot(x, x) / 2
+
+    def block() -> np.ndarray:
+        table = some @ x.T
+        table -= halves
+        return table.max(axis=1)
+
+    return call(block, PATIENCE).seconds / (len(some) * len(x))
 
 
 def dedup(parts: list[np.ndarray], options: dict[str, Any], ours: Any) -> Peer:

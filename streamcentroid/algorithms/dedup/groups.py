@@ -54,11 +54,8 @@ def decide(rule: Rule, ranking: Ranking, space: Space, state: State | None) -> A
             yield Share("comparing", before[last] / before[-1])
             yield from reach(starts[last])
         if end < len(given):
-            own_rows, start, count = (
-                slice(*starts[end : end + 2]),
-                int(starts[end]),
-                int(given[end]),
-            )
+            own_rows = slice(*starts[end : end + 2])
+            start, count = int(starts[end]), int(given[end])
             meter = Meter(count, rule.is_against, before[end], before[-1], len(given) == 1)
             rows = Ranked(ranking.store, ranking.places[own_rows])
             joins = Joins(rule, rows, count, nearest[own_rows], space, meter)

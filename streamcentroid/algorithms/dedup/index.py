@@ -57,10 +57,8 @@ def _apart(rule: Rule, x: Array) -> Array:
 
 
 def _cells(rule: Rule, sketch: Sketch, rows: Ranked, count: int, threads: int) -> Cells:
-    width, ranks = (
-        min(CELL_WIDTH, sketch.widths[-1]),
-        _sampled(rows, sizing.SAMPLE_PER_CELL * count),
-    )
+    width = min(CELL_WIDTH, sketch.widths[-1])
+    ranks = _sampled(rows, sizing.SAMPLE_PER_CELL * count)
     parts = tiles(len(ranks), rows.at(ranks[:1]).size, TASK_VALUES)
     points = np.concatenate([sketch.points(rows.at(ranks[part]), width)[0] for part in parts])
     centers = train(points, count, compiled=rule.compiled, threads=threads)

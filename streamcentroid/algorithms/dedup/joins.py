@@ -180,11 +180,8 @@ class Joins:
     def _check(self, candidates: Candidates) -> Pairs:
         """The candidates that the reference puts within R."""
         order = candidates.later.argsort()
-        later, earlier, keys = (
-            candidates.later[order],
-            candidates.earlier[order],
-            np.empty(len(order)),
-        )
+        later, earlier = candidates.later[order], candidates.earlier[order]
+        keys = np.empty(len(order))
         reference = self.rule.metric.filter(self._first, self.rule.compiled).pairs_at
         for tile in tiles(len(keys), self._first.size, 1 << 19):
             (down, rows), (across, columns) = (

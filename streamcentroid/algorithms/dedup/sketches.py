@@ -64,8 +64,8 @@ class Projection(Sketch):
         self.radius = min(radius / self._unit * (1 + 1e-4) + 2 * lost, 4 * LONGEST)
 
     def _lift(self, x: Array) -> Array:
-        is_rough = isinstance(self._metric, Cosine) and x.shape[1] > FEW_DIMENSIONS
-        if is_rough and isinstance(self._metric, Cosine) and np.can_cast(x.dtype, np.float32):
+        is_rough = x.shape[1] > FEW_DIMENSIONS and np.can_cast(x.dtype, np.float32)
+        if is_rough and isinstance(self._metric, Cosine):
             return self._metric.lift_roughly(x)
         return self._metric.points(x)
 

@@ -1,5 +1,6 @@
 """The search among rows in memory, by the metric's own filter. It serves any metric and data."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -111,22 +112,16 @@ def visit(
     """Visitors meet the residents, whose ranks rise, of the cells that they visit."""
     found, order = [], visitors.ranks.argsort()
     visits = Visits(visits.homes[order], visits.masks[order])
+    meet = partial(nearest_earlier, rule, any_will_do=any_will_do)
     visited = np.bitwise_or.reduce(visits.masks)
     for cell, members in positions_by_value(homes).items():
         word, bit = cell // 64, np.uint64(1 << cell % 64)
         if visited[word] & bit:
             (come,) = (visits.masks[:, word] & bit).nonzero()
             if len(asking := order[come][visitors.ask[order[come]]]):
-                found += [
-                    nearest_earlier(rule, visitors.at(asking), residents.at(members), any_will_do)
-                ]
+                found.append(meet(visitors.at(asking), residents.at(members)))
             # Those at home are met when it is the residents' turn to visit.
-            guests, asking = (
-                order[come[visits.homes[come] != cell]],
-                members[residents.ask[members]],
-            )
-            if len(guests) and len(asking):
-                found += [
-                    nearest_earlier(rule, residents.at(asking), visitors.at(guests), any_will_do)
-                ]
+            guests = order[come[visits.homes[come] != cell]]
+            if len(guests) and len(asking := members[residents.ask[members]]):
+                found.append(meet(residents.at(asking), visitors.at(guests)))
     return Pairs.join(found)

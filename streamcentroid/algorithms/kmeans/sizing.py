@@ -13,7 +13,7 @@ CHEAP = 1 << 32  # products of values, which take less time than a user would no
 BATCHES = 32  # at most, as each has at least...
 BATCH_PER_CENTER = 8  # ...so many rows
 SEEDING_PER_CENTER, FEWEST_SEEDING = 8, 4096  # rows: at most, and at least
-MOST_ROUNDS = 300  # of plain Lloyd
+USUAL_ROUNDS, MOST_ROUNDS = 20, 300  # of plain Lloyd
 SAMPLE_BYTES = 256 << 20  # which a sample passes only to have...
 SAMPLE_PER_CENTER = 16  # ...so many rows
 RAW_BYTES = 64 << 20  # a larger sample is gathered as codes
@@ -50,7 +50,7 @@ def is_coded(k: int, width: int, rows: int) -> bool:
 class SampleSize(NamedTuple):
     coded: int  # rows, or 0 if the sample is gathered as it is
     raw: int  # rows as they are; after codes that proved too coarse, as many as take their room
-    visits: int
+    visits: int  # to rows in training, about
     room: int  # bytes, to gather it and to train
 
     @property
@@ -70,7 +70,8 @@ def sample_size(k: int, width: int, rows: int, row_bytes: int) -> SampleSize:
         coded, raw = count, min(count, max(2 * k, count * code // (row_bytes + code)))
     pools = coded * code * 5 // 4, raw * (row_bytes * 5 // 4 + code * tries_codes)
     room = max(pools) + count * PER_ROW + k * center_bytes(width)
-    return SampleSize(coded, raw, visits(k, width, count), room)
+    plain = min(USUAL_ROUNDS, rounds(k, width, rows)) * rows if raw == rows > 0 else 0
+    return SampleSize(coded, raw, visits(k, width, count) + plain, room)
 
 
 def center_bytes(width: int) -> int:

@@ -133,9 +133,8 @@ class Descent:
         labels, nearer = best.labels[order], np.empty(len(rows))
         nearer[order] = np.arange(len(rows)) - labels.searchsorted(labels)
         nearer[best.labels == GIVEN] = len(rows)
-        turns = (nearer + 1) * (
-            row_hash(rows, seed + 1) + stage.focus * 2**HASH_BITS
-        )  # the i-th nearest has a chance like 1 / i
+        # The i-th nearest to its center has a chance like 1 / i.
+        turns = (nearer + 1) * (row_hash(rows, seed + 1) + stage.focus * 2**HASH_BITS)
         turns[farthest(np.where(best.gaps > best.radius, 0, best.gaps), count // 16)] = -1
         turns[self.spread[: 0 if stage.is_local else count // 2]] = -1
         turns[best.centers] = -2

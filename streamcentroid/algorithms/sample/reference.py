@@ -36,10 +36,8 @@ class Reference:
     def vectors(self) -> Array:
         if isinstance(self.store, np.ndarray):
             return gather(self.store, self.places)
-        x, order = (
-            np.empty((len(self), self.layout.width), self.layout.dtype),
-            self.places.argsort(),
-        )
+        x = np.empty((len(self), self.layout.width), self.layout.dtype)
+        order = self.places.argsort()
         for tile in tiles(*x.shape, BLOCK):
             places = self.places[order[tile]]
             steps = np.diff(places, prepend=places[0] - 1)
