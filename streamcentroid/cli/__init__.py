@@ -20,7 +20,7 @@ from streamcentroid.cli.endings import (
     secure_streams,
 )
 
-COUNTS = "-k", "-m"  # some commands take one, and some the other
+COUNTS = {"-k", "-m"}  # some commands take one, and some the other
 GRACE = 1.5  # seconds to tidy up after a signal; nothing is lost if that is cut short
 
 
@@ -44,9 +44,8 @@ def _run() -> int:
             cli.invoke(context)
     except click.ClickException as error:
         if isinstance(error, click.NoSuchOption) and error.ctx and error.option_name in COUNTS:
-            flags = (flag for each in error.ctx.command.params for flag in each.opts)
-            own = [flag for flag in flags if flag in COUNTS]
-            error = click.NoSuchOption(error.option_name, possibilities=own, ctx=error.ctx)
+            for flag in {flag for each in error.ctx.command.params for flag in each.opts} & COUNTS:
+                error = click.UsageError(f"Give the count with {flag} here.", error.ctx)
         error.show()
         return 2
     except click.exceptions.Exit as ending:
