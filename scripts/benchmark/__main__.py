@@ -25,6 +25,7 @@ FILES = {
     "duplicates": "duplicates duplicates_at_scale",
     "refining": "refining",
     "sweep": "sweep",
+    "untuned": "untuned",
     "releases": "releases",
 }
 SUITES = {suite: file for file, suites in FILES.items() for suite in suites.split()}

@@ -38,8 +38,9 @@ def round_rows(x: Array, at: Array, frame: Any, values: Array, sums: Array, work
             longest = max(longest, longer_half(point, start))
         bits[-1] = top
         peak, square, loss = point[-1], np.int32(0), np.int32(0)
-        scale = max(peak / np.float32(levels), np.sqrt(longest) / np.float32(LONGEST_HALF))
-        stretch, fine = np.float32(1) / scale, np.float32(2 * levels)
+        most, half, longest = np.float32(levels), np.float32(LONGEST_HALF), np.sqrt(longest)
+        scale, stretch = max(peak / most, longest / half), min(most / peak, half / longest)
+        fine = np.float32(2 * levels)
         for j in range(len(row) if 0 < stretch < np.inf else 0):
             exact = point[j] * stretch
             rounded = np.rint(exact)
@@ -99,21 +100,11 @@ def place_of(scores: Array, least: Array, best: float) -> int:
 
 
 @kernel
-def nearest_two(
+def nearest(
     values: Array, floats: Array, centers: Any, strip: Any, labels: Array, squares: Array
 ) -> None:
-    count = len(centers[4])
     for first in range(0, len(values), STRIP):
         for i in range(_fill_from(values, floats, first, centers, strip)):
-            scores, least = strip[3][i], strip[4][i]
-            best = lowest(least)
-            label = place_of(scores, least, best)
-            scores[label] = rest = np.float32(np.inf)
-            for step in range((count - label % BINS + BINS - 1) // BINS):
-                score = scores[np.uint64(label % BINS + step * BINS)]
-                rest = score if score < rest else rest
-            least[label % BINS] = rest
-            second = lowest(least)
-            own = floats[first + i, SQUARE]
-            labels[first + i] = label
-            squares[0, first + i], squares[1, first + i] = best + own, second + own
+            best = lowest(strip[4][i])
+            labels[first + i] = place_of(strip[3][i], strip[4][i], best)
+            squares[first + i] = best + floats[first + i, SQUARE]

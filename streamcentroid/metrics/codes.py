@@ -81,11 +81,14 @@ class Quantiser:
     Any sample gives true bounds, and a typical one gives close ones. `compiled` changes no bit.
     """
 
+    levels: int = LEVELS
+    longest_half: float = LONGEST_HALF
+
     def __init__(self, metric: Metric, sample: Array, compiled: bool) -> None:
         self.metric, self.compiled = metric, compiled
         self.origin, _, _, self.unit = frame_of(metric, sample, 64)
         self.width = width = len(self.origin)
-        self._levels = min(LEVELS, math.isqrt((2**31 - 1) // width) - 1)  # so that sums fit int32
+        self._levels = min(self.levels, math.isqrt((2**31 - 1) // width) - 1)  # for sums in int32
         # What the reference loses to underflow, and to its own way of scaling rows to length 1.
         lost = math.sqrt(width) * 1e-161 + (1e-15 if metric.on_sphere else 0)
         self._least_error = lost / self.unit + math.sqrt(width) * PEAKS[0]
@@ -115,8 +118,9 @@ class Quantiser:
             with np.errstate(all="ignore"):
                 exact = ((rows - self.origin) * (1 / self.unit)).astype(np.float32)
                 peaks = np.abs(exact).max(axis=1)
-                scales = np.maximum(peaks / self._levels, _longest_half(exact) / LONGEST_HALF)
-                exact *= (1 / scales)[:, None]
+                longest = _longest_half(exact)
+                scales = np.maximum(peaks / self._levels, longest / self.longest_half)
+                exact *= np.minimum(self._levels / peaks, self.longest_half / longest)[:, None]
             exact[~np.isfinite(exact)] = 0
             values[tile, : self.width] = rounded = np.rint(exact)
             lost = np.floor(np.abs(exact - rounded) * (2 * self._levels)) + 1
@@ -137,3 +141,12 @@ class Quantiser:
         """The float64 points that the codes stand for, in the space of `Metric.lift`."""
         scales = codes.scales.astype(float) * self.unit
         return codes.values[:, : self.width] * scales[:, None] + self.origin
+
+
+class FineQuantiser(Quantiser):
+    """Uses all eight bits, so only BLAS can multiply its codes."""
+
+    levels, longest_half = 127, math.inf
+
+    def __init__(self, metric: Metric, sample: Array) -> None:
+        super().__init__(metric, sample, compiled=False)

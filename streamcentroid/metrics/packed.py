@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamcentroid.metrics.base import frozen
-from streamcentroid.metrics.codes import LEVELS, SEGMENT, Codes
+from streamcentroid.metrics.codes import LEVELS, Codes
 from streamcentroid.shards.blocks import Array, slices, tiles
 
 if TYPE_CHECKING:
     from streamcentroid.metrics.instructions import Instruction
 
 Operands = tuple[Array, Array, Any, Any]
-EXACT_COLUMNS = 256 * SEGMENT  # each segment adds under 2¹⁶, so float32 adds these exactly
+EXACT_COLUMNS = 1024  # 127² times this is under 2²⁴, so float32 adds them exactly
 TABLE = 1 << 18  # values in a block of a table
 
 
@@ -49,26 +49,20 @@ class PackedCodes:
         table += self.codes.squares.copy()
         return table
 
-    def _tiles(self, rows: Codes) -> list[slice]:
-        return tiles(len(rows), max(len(self), rows.values.shape[1]), TABLE)
-
     def squares(self, rows: Codes) -> Array:
         """The float32 table of |x̂ - ĉ|²."""
         table = self._scores(rows)
         table += rows.squares[:, None]
         return table
 
-    def nearest_two(self, rows: Codes) -> tuple[Array, Array, Array]:
-        """Each row's nearest code (the earliest of equals), and its least two of `squares`."""
-        labels, squares = np.empty(len(rows), np.int64), np.empty((2, len(rows)), np.float32)
-        for tile in self._tiles(rows):
+    def nearest(self, rows: Codes) -> tuple[Array, Array]:
+        """Each row's nearest code (the earliest of equals), and its least of `squares`."""
+        labels, squares = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
+        for tile in tiles(len(rows), max(len(self), rows.values.shape[1]), TABLE):
             table = self._scores(rows[tile])
             labels[tile] = table.argmin(axis=1)
-            every = np.arange(len(table))
-            squares[0, tile], table[every, labels[tile]] = table[every, labels[tile]], np.inf
-            squares[1, tile] = table.min(axis=1)
-        squares += rows.squares
-        return labels, squares[0], squares[1]
+            squares[tile] = table[np.arange(len(table)), labels[tile]]
+        return labels, squares + rows.squares
 
 
 class CompiledCodes(PackedCodes):
@@ -110,12 +104,12 @@ class CompiledCodes(PackedCodes):
         code_kernels.products(*self.operands(rows, np.int32), table)
         return table
 
-    def nearest_two(self, rows: Codes) -> tuple[Array, Array, Array]:
+    def nearest(self, rows: Codes) -> tuple[Array, Array]:
         from streamcentroid.metrics import code_kernels
 
-        labels, squares = np.empty(len(rows), np.int64), np.empty((2, len(rows)), np.float32)
-        code_kernels.nearest_two(*self.operands(rows), labels, squares)
-        return labels, squares[0], squares[1]
+        labels, squares = np.empty(len(rows), np.int64), np.empty(len(rows), np.float32)
+        code_kernels.nearest(*self.operands(rows), labels, squares)
+        return labels, squares
 
 
 def _aligned(shape: tuple[int, ...], dtype: type[np.number]) -> Array:

@@ -83,10 +83,9 @@ def test_every_path_gives_the_plain_table_and_what_follows(rng, path, count, wid
     centers, blas = PATHS[path](codes[-count:]), PackedCodes(codes[-count:])
     products = codes.values.astype(np.int64) @ centers.codes.values.T
     assert np.array_equal(centers.products(codes), products)
-    squares = np.pad(blas.squares(codes), ((0, 0), (0, 1)), constant_values=np.inf)
-    labels, *least = centers.nearest_two(codes)
+    squares, (labels, least) = blas.squares(codes), centers.nearest(codes)
     assert np.array_equal(labels, squares.argmin(axis=1))
-    assert np.array_equal(least, np.sort(squares, axis=1)[:, :2].T)
+    assert np.array_equal(least, squares.min(axis=1))
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -106,7 +105,7 @@ def test_codes_and_packed_centers_survive_pickling(rng):
     x = rng.normal(size=(30, 9))
     codes = Quantiser(METRICS["euclidean"], x, compiled=False).encode(x)
     centers = pickle.loads(pickle.dumps(pack(codes, compiled=True)))
-    assert centers.nearest_two(codes)[0].tolist() == list(range(30))
+    assert centers.nearest(codes)[0].tolist() == list(range(30))
 
 
 def test_the_probe_passes_a_true_instruction_and_fails_a_false_one():

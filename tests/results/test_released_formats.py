@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import streamcentroid as sc
+from streamcentroid.algorithms.pool import row_hash
 
 SAMPLES = plain.DATA.parent / "tests/samples"
 STORED = [
@@ -62,3 +63,12 @@ def test_a_format_1_result_that_made_numbers_of_padded_keys_verifies(tmp_path):
     result = sc.open_result(SAMPLES / "format-1/padded.parquet")
     assert [group.key for group in result.groups] == [1, 2, 10]
     assert sc.verify(result, tmp_path).failures == []
+
+
+def wide_rows():
+    """Enough that --balance trains on codes."""
+    return row_hash(np.arange(6000 * 384)).reshape(6000, 384).astype(np.int8)
+
+
+def test_the_clusters_of_a_released_balanced_sample_are_found_again():
+    assert sc.verify(SAMPLES / "format-2/balanced.parquet", wide_rows()).failures == []

@@ -150,6 +150,13 @@ def test_a_radius_takes_the_fewest_centers_and_k_is_a_limit():
     assert sc.kcenter(x, 2, start=0, refine=True).picks == [0, 23]
 
 
+@pytest.mark.parametrize(("fixed", "picks"), [({"start": 0}, 2), ({"from_": np.zeros((1, 1))}, 1)])
+def test_a_radius_that_the_fixed_center_alone_cannot_reach_ends(fixed, picks):
+    result = sc.kcenter(np.arange(20.0)[:, None], radius=10, refine=True, **fixed)
+    assert len(result.picks) == picks
+    assert result.radius <= 10
+
+
 def test_junk_is_listed_and_not_picked(rng):
     x = rng.standard_normal((500, 30))
     junk = rng.choice(np.arange(1, 500), 8, replace=False)

@@ -14,11 +14,9 @@ from streamcentroid.algorithms.kmeans.seeding import seeds
 from streamcentroid.algorithms.kmeans.splitting import idle_and_costly, refilled
 from streamcentroid.metrics.base import Metric
 from streamcentroid.metrics.catalog import METRICS
-from streamcentroid.metrics.codes import Quantiser
 from streamcentroid.passes.protocol import Algorithm, Share, drive, serve_here
 from streamcentroid.shards.blocks import Array
 
-NOISE = 0.02  # the most that rounding to codes may be of the mean key; cost rises from about 0.05
 EARLY = 0.7  # the share of the batches in which clusters may be split, and in which...
 MEMORY = 64  # ...a center rests on no more than about so many rows, so that it keeps moving
 NUDGE = 0.1  # of the way to a row, where a split cluster's new center starts
@@ -33,6 +31,7 @@ def train(
     median: bool = False,
     compiled: bool = False,
     threads: int = 1,
+    coding: type[CodedRows] = CodedRows,
 ) -> Array:
     """k float64 centers for the rows of `x`, or as many as there are distinct rows.
 
@@ -40,7 +39,7 @@ def train(
     """
     objective, speed = Objective(metric, median), Speed(compiled, threads)
     order = np.random.default_rng(seed).permutation(len(x))
-    return drive(fit(x, order, k, seed, objective, speed, is_everything=True), serve_here)
+    return drive(fit(x, order, k, seed, objective, speed, True, coding), serve_here)
 
 
 def fit(
@@ -51,12 +50,12 @@ def fit(
     objective: Objective,
     speed: Speed,
     is_everything: bool,
+    coding: type[CodedRows] = CodedRows,
 ) -> Algorithm[Array]:
     """Centers for the rows `x[order]`, which is a random order. Codes are used where they serve."""
     rows, centers = ExactRows(x, objective.metric, speed), None
     if sizing.is_coded(k, x.shape[1], len(order)):
-        quantiser = Quantiser(objective.metric, x[order[:64]], speed.compiled)
-        coded = CodedRows(quantiser.encode(x), quantiser, speed)
+        coded = coding.of(x, x[order[:64]], objective.metric, speed)
         centers = yield from mini_batches(coded, order, k, seed, objective)
     if centers is None:
         centers = yield from mini_batches(rows, order, k, seed, objective)
@@ -95,7 +94,8 @@ def mini_batches(
     rng, width = np.random.default_rng([seed, 1]), rows.points(order[:1]).shape[1]
     few = order[: sizing.seeding_rows(k, width, len(order))]
     closest, keys = seeds(rows, few, k, objective, rng)
-    if isinstance(rows, CodedRows) and not rows.noise(order) < NOISE * (keys / len(keys)).sum():
+    mean_key = (keys / len(keys)).sum()
+    if isinstance(rows, CodedRows) and not rows.noise(order) < rows.most_noise * mean_key:
         return None
     if len(closest) < k and len(few) < len(order):
         closest = seeds(rows, order, k, objective, rng)[0]

@@ -21,7 +21,7 @@ class Regions:
     def __init__(self, centers: Array, quantiser: Quantiser) -> None:
         codes, middles = quantiser.encode(centers), centers[: math.isqrt(len(centers))]
         for _ in range(ROUNDS):
-            labels = pack(quantiser.encode(middles), quantiser.compiled).nearest_two(codes)[0]
+            labels = pack(quantiser.encode(middles), quantiser.compiled).nearest(codes)[0]
             self._members = [at for _, at in sorted(positions_by_value(labels).items())]
             middles = np.array([centers[at].mean(axis=0) for at in self._members])
         self._middles = pack(quantiser.encode(middles), quantiser.compiled)
@@ -37,7 +37,7 @@ class Regions:
         labels, least = np.zeros(len(rows), np.int64), np.full(len(rows), np.inf, np.float32)
         for members, packed, is_probed in zip(self._members, self._packed, probed):
             (at,) = is_probed.nonzero()
-            found, squares, _ = packed.nearest_two(rows[at])
+            found, squares = packed.nearest(rows[at])
             (nearer,) = (squares < least[at]).nonzero()
             labels[at[nearer]], least[at[nearer]] = members[found[nearer]], squares[nearer]
         return labels, least

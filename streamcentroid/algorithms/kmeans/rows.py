@@ -13,7 +13,7 @@ import numpy as np
 from streamcentroid.algorithms.kmeans.probing import Regions
 from streamcentroid.metrics.base import FEW_DIMENSIONS, DistanceFilter, Metric, frozen
 from streamcentroid.metrics.centers import Centers
-from streamcentroid.metrics.codes import Codes, Quantiser
+from streamcentroid.metrics.codes import Codes, FineQuantiser, Quantiser
 from streamcentroid.metrics.packed import pack
 from streamcentroid.metrics.search import least
 from streamcentroid.shards.blocks import Array, gather, slices, tiles
@@ -125,6 +125,13 @@ class ExactRows(Rows):
 class CodedRows(Rows):
     """Keys are those between codes, so a row near a boundary may get the second nearest center."""
 
+    most_noise = 0.02  # of the mean key; the cost rises from about 0.05
+
+    @classmethod
+    def of(cls, x: Array, typical: Array, metric: Metric, speed: Speed) -> "CodedRows":
+        quantiser = Quantiser(metric, typical, speed.compiled)
+        return cls(quantiser.encode(x), quantiser, speed)
+
     def __init__(self, codes: Codes, quantiser: Quantiser, speed: Speed) -> None:
         super().__init__(codes.data, quantiser.metric, speed)
         self._codes, self._quantiser = codes, quantiser
@@ -139,7 +146,7 @@ class CodedRows(Rows):
 
     def _search(self, centers: Array) -> Search:
         packed = pack(self._quantiser.encode(centers), self.speed.compiled)
-        return lambda data: self._with_keys(*packed.nearest_two(Codes(data))[:2])
+        return lambda data: self._with_keys(*packed.nearest(Codes(data)))
 
     def nearly_nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
         if len(centers) < PROBED_FROM:
@@ -158,3 +165,17 @@ class CodedRows(Rows):
 
     def _from_origin(self, centers: Array) -> Array:
         return centers - self._quantiser.origin
+
+
+class SteadyRows(CodedRows):
+    """For clusters that `verify` finds again from a stored result, so no release changes them."""
+
+    most_noise = 0.003
+
+    @classmethod
+    def of(cls, x: Array, typical: Array, metric: Metric, speed: Speed) -> CodedRows:
+        quantiser = FineQuantiser(metric, typical)
+        return cls(quantiser.encode(x), quantiser, speed._replace(compiled=False))
+
+    def nearly_nearest(self, at: Array, centers: Array) -> tuple[Array, Array]:
+        return self.nearest(at, centers)

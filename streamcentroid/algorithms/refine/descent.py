@@ -64,6 +64,8 @@ class Descent:
             limit = self._aim(cover, best, stride)
             patience = stage.steps // tuning.ATTEMPTS if stride else end - cover.steps
             if not cover.solve(limit, goal.pinned, patience):
+                if not stride:  # the steps are spent, or no center is free to move
+                    break
                 stride = stride / 3 if stride > tuning.LEAST_STRIDE else 0
                 if len(cover.centers) < len(best.centers) or goal.outliers:
                     cover.start_from(best.centers)

@@ -100,9 +100,10 @@ def sorter_for(
     if k < 2:
         return sorter
     from streamcentroid.algorithms.kmeans.lloyd import train
+    from streamcentroid.algorithms.kmeans.rows import SteadyRows
 
     x = reference[: sizing.reference_rows(k)].vectors()
-    centers = train(x, min(k, len(x)), seed, metric, threads=threads)
+    centers = train(x, min(k, len(x)), seed, metric, threads=threads, coding=SteadyRows)
     return replace(sorter, centers=centers[np.unique(replace(sorter, centers=centers).labels(x))])
 
 

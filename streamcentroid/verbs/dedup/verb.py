@@ -159,7 +159,7 @@ class Dedup(StoredVerb[DedupResult]):
         if not job.plan.compiled and self._kernel_seconds(opened) > NOTICEABLE:
             memory = check.parse_size(opened.options.memory) * planner.HEADROOM
             enough = planner.memory_for(memory + planner.KERNELS + costs.chunk(opened.source))
-            job.scheduler.say(f"This job may run several times faster with --memory {enough}.")
+            job.scheduler.say(f"This job may run many times faster with --memory {enough}.")
         found, groups = self._drops(job)
         overall = {
             "metric": self.metric.name,
