@@ -26,7 +26,7 @@ from streamcentroid.shards.vectors import Fault, Layout
 
 EARTH_KM = 6371.0088
 SAVED_PER_PAIR, SAVED_PER_BYTE = 6e-9, 5e-11  # seconds, by a compiled table
-CODES_SAVE_PER_PAIR, CODES_SAVE_PER_VALUE = 4e-10, 6e-12
+CODES_SAVE_PER_PAIR, CODES_SAVE_PER_VALUE = 4e-10, 1.4e-11
 
 
 class _Norm(Metric):

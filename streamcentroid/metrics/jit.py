@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +34,9 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            # numba's own method also imports its whole compiler, which cached code does not need.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling can raise anything
             with suppress(OSError):
                 self.flush()  # so that the entry is written afresh
