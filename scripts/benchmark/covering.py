@@ -57,7 +57,7 @@ def variants(store: Store) -> None:
     header = "Rows", "Command", "Passes", "Peak", "Speed-up", "Python", "Speed-up", "NumPy loop *"
     table, worst = Table("`kcenter -k 1000` in 384 dimensions", *header, "Picks"), []
     for name, x, folder in _variants(store):
-        whole = command("kcenter", folder, "-c", "embedding", "-k", 1000, runs=2)
+        whole = command("kcenter", folder, "-c", "embedding", "-k", 1000, runs=5)
         python = call(lambda x=x: sc.kcenter(x, 1000))
         loop = peers.paced(peers.gonzalez(x), 1000, patience=1.5)
         ratios = [loop.seconds / each.seconds for each in (whole, python)]

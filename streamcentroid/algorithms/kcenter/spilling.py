@@ -44,7 +44,8 @@ class SpilledPool:
         return Chunk(self._rows[block], self._x.view(block))
 
     def blocks(self) -> list[slice]:
-        return tiles(self._count, max(128, self.width), tuning.SPILLED_VALUES)
+        values = tuning.block_values(self._x.held, self.width)
+        return tiles(self._count, max(128, self.width), values)
 
     def add(self, offer: Offer) -> "SpilledPool":
         self.seen += offer.seen

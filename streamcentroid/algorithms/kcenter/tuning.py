@@ -14,7 +14,7 @@ NEIGHBOURS = 6  # of a row in a sparse queue, on average, and with itself
 PICKS_AT_ONCE = 4096  # between chances to report progress or be interrupted
 
 # Pools on disk
-SPILLED_VALUES = 1 << 21  # in one block
+SPILLED_VALUES = 1 << 21  # in one block, at least
 READ_IN_PLACE = 8  # a block is not copied if it has one row to read in so many
 VISITED_ROWS = 1 << 18  # of such a pool, whose memos one visit holds
 FEWEST_VISITS = 8  # in a round over it, for the threads to share
@@ -55,6 +55,11 @@ def is_flat(rows: int, width: int, picks: int) -> bool:
 def inner_rows(rows: int, width: int) -> int:
     """The pool's size over rows that are cheap to visit again."""
     return max(flat_rows(width), rows // NARROWING)
+
+
+def block_values(held: int, width: int) -> int:
+    """In a block of a pool on disk. Longer visits spend less of their time in the interpreter."""
+    return min(2 * SPILLED_VALUES, max(SPILLED_VALUES, held * width // NARROWING))
 
 
 def opening(size: int, centers: int) -> int:
