@@ -42,6 +42,7 @@ from streamcentroid.shards.blocks import Array
 from streamcentroid.threads import cores
 
 SUMMING_SECONDS = 5e-9  # that a kernel saves on each value that is added to a center
+CODING_SECONDS = 2.5e-8  # and on each value of a sample that is gathered as codes
 LISTED = 2 * summaries.SHOWN  # clusters in the summary
 COSTS = {  # by whether the objective is the median, and the metric
     (False, "euclidean"): "squared distance",
@@ -143,6 +144,7 @@ class KMeans(StoredVerb[KMeansResult]):
         visits = sample.visits * opened.rows / max(1, opened.largest)
         seconds = needs.kernel_seconds * (1 + self.passes + visits / max(1, opened.rows))
         seconds += (visits + self.passes * opened.rows) * layout.width * SUMMING_SECONDS
+        seconds += sample.coded * layout.width * CODING_SECONDS
         return needs._replace(kernel_seconds=seconds)
 
     def run(self, job: Job) -> KMeansResult:

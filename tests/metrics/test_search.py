@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -109,3 +112,18 @@ def test_codes_step_down_where_one_feature_drowns_the_rest(rng, work):
     assert work["rows"][0][0] is CodeFilter
     assert work["rows"][-1][0] is not CodeFilter
     assert np.array_equal(keys, EUCLIDEAN.table(x[800:], x[:800]).min(axis=1))
+
+
+@coded
+def test_cached_kernels_run_in_a_process_that_never_loads_the_compiler():
+    code = """
+import sys, numpy as np
+from streamcentroid.metrics.catalog import METRICS
+from streamcentroid.metrics.centers import Centers
+x = np.eye(40)
+labels = Centers(METRICS["euclidean"].filter(x, True), x[::-1].copy()).nearest(x)[0]
+print(labels[0], "numba.np.arraymath" in sys.modules)
+"""
+    for _ in range(2):  # the first may compile
+        printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed.split() == ["39", "False"]
