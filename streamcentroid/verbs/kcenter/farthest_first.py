@@ -34,7 +34,7 @@ from streamcentroid.verbs.kcenter.quota import (
     scratch_bytes,
 )
 
-MET_SHARE = 0.15  # of the centers, that a row meets before its memo is under the floor
+MET_SHARE = 0.15  # of the centers, that a row meets before it is under the floor, if picks are few
 
 
 class _TooManyPicksError(Exception):
@@ -104,7 +104,8 @@ class KCenter(PickingVerb[KCenterResult]):
         needs = Needs(f"{picks.held:,} centers", least, working, gathers=pooled, memos=True)
         needs = opened.searching(needs, picks.likely)
         if self.radius is None and pooled and not boxed and self.metric.norm == SQUARES:
-            needs = needs._replace(kernel_seconds=needs.kernel_seconds * MET_SHARE)
+            share = MET_SHARE + min(0.5, 2 * picks.likely / max(1, opened.largest))
+            needs = needs._replace(kernel_seconds=needs.kernel_seconds * share)
         return self.with_picks(needs, opened, picks.total)
 
     def _known(self, opened: Input) -> pooling.Known:
