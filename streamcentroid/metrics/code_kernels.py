@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcentroid.metrics.codes import LONGEST_HALF, SEGMENT
+from streamcentroid.metrics.code_limits import LONGEST_HALF, SEGMENT
 from streamcentroid.metrics.instructions import TILE_ROWS, tile
 from streamcentroid.metrics.jit import inlined, kernel, trailing_zeros
 from streamcentroid.metrics.reference_kernels import length

@@ -19,13 +19,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamcentroid.metrics.base import Metric, summing_order
+from streamcentroid.metrics.code_limits import LEVELS, LONGEST_HALF, SEGMENT
 from streamcentroid.metrics.frame import frame_of
 from streamcentroid.metrics.reference import readable, reference_work
 from streamcentroid.shards.blocks import Array, gather, tiles
 
 FLOAT32_SHARE = 5e-4  # 2⁻¹¹, and a little for the few roundings in encoding and in the reference
-LEVELS = 90  # the greatest value: two products of twice this with itself are under 2¹⁵
-SEGMENT, LONGEST_HALF = 64, 178  # before rounding, which adds up to √32 / 2
 PEAKS = 1e-14, 1e14  # a row whose greatest value is outside these gets a code of zeros
 
 

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from streamcentroid.metrics.codes import LEVELS, SEGMENT
+from streamcentroid.metrics.code_limits import LEVELS, SEGMENT
 from streamcentroid.metrics.simd import BINS, F32, I32, Emitter, call
 from streamcentroid.shards.blocks import Array
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from streamcentroid.metrics.base import frozen
-from streamcentroid.metrics.codes import LEVELS, Codes
+from streamcentroid.metrics.code_limits import LEVELS
+from streamcentroid.metrics.codes import Codes
 from streamcentroid.shards.blocks import Array, slices, tiles
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamcentroid.metrics.codes import SEGMENT
+from streamcentroid.metrics.code_limits import SEGMENT
 
 BINS = 32  # each row's least score is kept for each center's number modulo this
 I32, F32, F64 = ir.IntType(32), ir.FloatType(), ir.DoubleType()
